@@ -13,7 +13,7 @@
 enum { OUTPUT_RING = 64 << 20 }; /* Larger than the caches, as a window is. */
 
 typedef struct input {
-    rf_source source;
+    rf_input_file source;
     int descriptor;
 } input;
 
@@ -28,7 +28,7 @@ static void check(rf_status status)
     exit(1);
 }
 
-static rf_status read_input(rf_source *source, int64_t offset, size_t size, void *out,
+static rf_status read_input(rf_input_file *source, int64_t offset, size_t size, void *out,
                             rf_error *failure)
 {
     if (pread(((input *)source)->descriptor, out, size, offset) != (ssize_t)size)
@@ -36,7 +36,7 @@ static rf_status read_input(rf_source *source, int64_t offset, size_t size, void
     return RF_OK;
 }
 
-static void decompress_chunk(rf_source *source, const rf_chunk *chunk)
+static void decompress_chunk(rf_input_file *source, const rf_chunk *chunk)
 {
     const int64_t end = chunk->pages.offset + chunk->pages.size;
     rf_page_input pages = {.source = source, .chunk = chunk, .read_until = end};

@@ -18,7 +18,7 @@ static void touch_bound(const rf_bound *bound)
     (void)sum;
 }
 
-static void try_page_index(rf_source *source, const rf_footer *footer, const rf_chunk *chunk)
+static void try_page_index(rf_input_file *source, const rf_footer *footer, const rf_chunk *chunk)
 {
     rf_error error;
     rf_offset_index offsets = {0};
@@ -38,7 +38,7 @@ static void try_page_index(rf_source *source, const rf_footer *footer, const rf_
     rf_offset_index_free(&offsets);
 }
 
-static void try_chunk(rf_source *source, const rf_footer *footer, int32_t group, int32_t leaf)
+static void try_chunk(rf_input_file *source, const rf_footer *footer, int32_t group, int32_t leaf)
 {
     rf_error error;
     rf_chunk chunk;

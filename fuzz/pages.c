@@ -44,7 +44,7 @@ static bool is_affordable(trial *self)
 static void check_extent(void *context, rf_extent extent, int64_t limit, bool passing)
 {
     (void)passing;
-    const rf_source *source = context;
+    const rf_input_file *source = context;
     if (extent.offset < 0 || extent.size <= 0 || extent.offset + extent.size > limit ||
         limit > source->size)
         abort();
@@ -53,7 +53,7 @@ static void check_extent(void *context, rf_extent extent, int64_t limit, bool pa
 static bool read_rows(trial *self, rf_cursor *cursor, int64_t first, int64_t count, rf_column *out)
 {
     rf_error error;
-    rf_source *source = &self->file.source;
+    rf_input_file *source = &self->file.source;
     rf_column_clear(out);
     rf_cursor_plan_index(cursor, first, check_extent, source);
     if (source->remote && rf_cursor_load_index(cursor, source, first, &error) != RF_OK)

@@ -5,7 +5,7 @@
 #include "base/math.h"
 #include "dataset/internal.h"
 #include "dataset/scan.h"
-#include "storage/storage.h"
+#include "io/storage.h"
 
 enum {
     SAMPLE_BLOCKS = 4,

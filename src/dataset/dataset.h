@@ -6,8 +6,8 @@
 #ifndef RF_DATASET_DATASET_H
 #define RF_DATASET_DATASET_H
 
-#include "base/source.h"
 #include "column/column.h"
+#include "io/input_file.h"
 
 /* What a saved state must match. None of it depends on where the data lies. */
 typedef struct rf_identity {
@@ -59,8 +59,8 @@ rf_status rf_dataset_compute(const rf_dataset *dataset, const rf_column *sources
 /* Fails if footers show a null that RF_LAYOUT_DENSE must refuse, and there is no filter. */
 rf_status rf_dataset_check_dense(const rf_dataset *dataset, rf_error *error);
 
-/* The same dataset with its source columns decoded into memory. `meter` may be NULL. */
-rf_status rf_dataset_load(const rf_dataset *dataset, const rf_work *work, rf_meter *meter,
+/* The same dataset with its source columns decoded into memory. `io` may be NULL. */
+rf_status rf_dataset_load(const rf_dataset *dataset, const rf_work *work, rf_io *io,
                           rf_dataset **loaded, rf_error *error);
 /* Appends any rows of a dataset that is RF_IN_MEMORY to a table of its source columns. */
 rf_status rf_dataset_gather(const rf_dataset *dataset, const int64_t *rows, int64_t count,

@@ -7,7 +7,7 @@
 
 #include "base/random.h"
 #include "dataset/fault.h"
-#include "storage/storage.h"
+#include "io/storage.h"
 
 enum {
     PIECES_PER_THREAD = 4,
@@ -30,7 +30,7 @@ typedef struct workspace {
 typedef struct evaluation {
     const rf_dataset *dataset;
     rf_mask *masks;
-    rf_meter *meter;
+    rf_io *io;
     int64_t *blocks; /* Those to evaluate. */
     int64_t block_count;
     rf_candidates *doubts; /* For each of `blocks`, in the block's own row numbers. */
@@ -83,7 +83,7 @@ static rf_status judge_block(void *context, int64_t item, int worker, rf_error *
     rf_mask *mask = &job->masks[block];
     if (origin->functions->judge)
         RF_TRY(origin->functions->judge(origin, job->dataset->program, selection->groups[block],
-                                        job->meter, candidates, error));
+                                        job->io, candidates, error));
     else
         RF_TRY(rf_candidates_add(candidates, 0, kept->size, RF_SOME_ROWS, error));
 
@@ -195,7 +195,7 @@ static rf_status test_piece(void *context, int64_t item, int worker, rf_error *e
     if (!tester->scan) {
         rf_column_free(&tester->inputs);
         RF_TRY(rf_column_init(&tester->inputs, rf_dataset_source_type(job->dataset), error));
-        RF_TRY(rf_scan_open(job->dataset, job->meter, &tester->scan, error));
+        RF_TRY(rf_scan_open(job->dataset, job->io, &tester->scan, error));
     }
     tester->step_rows = FIRST_STEP_ROWS;
     rf_rows left = job->pieces[item];
@@ -257,7 +257,7 @@ static bool is_flat_table(const rf_type *table)
 rf_status rf_filter_evaluate(rf_filter *filter, int part, int parts, const rf_work *work,
                              rf_error *error)
 {
-    evaluation job = {.dataset = filter->tested, .masks = filter->masks, .meter = &filter->meter};
+    evaluation job = {.dataset = filter->tested, .masks = filter->masks, .io = &filter->io};
     if (work)
         job.work = *work;
     const bool waits = job.work.threads == 0 && job.dataset->origin->residence == RF_IN_STORE;

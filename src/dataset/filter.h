@@ -9,7 +9,7 @@ typedef struct rf_filter {
     rf_bytes text;      /* Canonical. */
     uint64_t key;       /* Tells its result from that of other filters over the origin. */
     rf_mask *masks;     /* One for each block of `tested`. */
-    rf_meter meter;
+    rf_io io;
 } rf_filter;
 
 /* Compiles `where`. No mask is known yet. After a failure the filter may still be freed. */

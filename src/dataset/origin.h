@@ -57,9 +57,9 @@ typedef struct rf_origin_functions {
     /* Estimates a column from the given row groups, which ascend and are not empty. */
     rf_status (*estimate)(const rf_origin *origin, int32_t column, const int64_t *groups,
                           int64_t group_count, rf_column_cost *cost, rf_error *error);
-    /* `columns` and `meter`, which may be NULL, outlive the place. */
+    /* `columns` and `io`, which may be NULL, outlive the place. */
     rf_status (*open_place)(const rf_origin *origin, const int32_t *columns, int32_t count,
-                            rf_meter *meter, rf_place **place, rf_error *error);
+                            rf_io *io, rf_place **place, rf_error *error);
     void (*close_place)(rf_place *place);
     /* Appends to `out`, of the column's type. Different slots may be read at once. */
     rf_status (*read)(rf_place *place, int32_t slot, rf_group_span rows, rf_column *out,
@@ -67,7 +67,7 @@ typedef struct rf_origin_functions {
 
     /* The rest may be NULL. The first five are as in scan.h; `rows` is borrowed for the call. */
     void (*fetch)(rf_place *place, const rf_group_span *rows, int64_t count);
-    void (*prefetch)(rf_place *place, const rf_group_span *rows, int64_t count, rf_pool *io,
+    void (*prefetch)(rf_place *place, const rf_group_span *rows, int64_t count, rf_pool *fetch_pool,
                      rf_pool *pool, rf_task *then, int priority);
     int64_t (*park)(rf_place *place, int32_t slot);
     void (*trim)(rf_place *place, int32_t slot);
@@ -79,7 +79,7 @@ typedef struct rf_origin_functions {
     bool (*has_nulls)(const rf_origin *origin, int32_t column, int64_t group);
     /* Adds what statistics leave of a group. Without this function, every row is tested. */
     rf_status (*judge)(const rf_origin *origin, const rf_program *predicate, int64_t group,
-                       rf_meter *meter, rf_candidates *candidates, rf_error *error);
+                       rf_io *io, rf_candidates *candidates, rf_error *error);
     /* Gives a filter those of its masks that were found before. */
     rf_status (*recall)(const rf_origin *origin, struct rf_filter *filter, rf_error *error);
 } rf_origin_functions;

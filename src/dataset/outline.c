@@ -65,9 +65,9 @@ static rf_status estimate(const rf_origin *origin, int32_t column, const int64_t
 }
 
 static rf_status refuse_place(const rf_origin *origin, const int32_t *columns, int32_t count,
-                              rf_meter *meter, rf_place **place, rf_error *error)
+                              rf_io *io, rf_place **place, rf_error *error)
 {
-    (void)origin, (void)columns, (void)count, (void)meter, (void)place;
+    (void)origin, (void)columns, (void)count, (void)io, (void)place;
     return rf_fail(error, RF_INVALID,
                    "this dataset's rows are on its readers, and reach this process only through a "
                    "loader. Open it without readers to read them here.");

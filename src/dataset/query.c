@@ -16,7 +16,7 @@ static rf_status narrow(rf_dataset *made, const rf_scope *scope, const char *whe
     if (status == RF_OK) {
         rf_selection_release(made->selection);
         made->selection = kept;
-        made->bytes_read += filter.meter.bytes;
+        made->bytes_read += filter.io.bytes;
     }
     rf_filter_free(&filter);
     return status;

@@ -21,7 +21,7 @@ struct rf_scan {
     int32_t sifted_rows[]; /* For each column, the rows that fill a scratch; 0 before its first. */
 };
 
-rf_status rf_scan_open(const rf_dataset *dataset, rf_meter *meter, rf_scan **scan, rf_error *error)
+rf_status rf_scan_open(const rf_dataset *dataset, rf_io *io, rf_scan **scan, rf_error *error)
 {
     const int32_t count = rf_dataset_source_type(dataset)->field_count;
     rf_scan *made = rf_alloc(1, sizeof *made + (size_t)count * sizeof(int32_t));
@@ -29,7 +29,7 @@ rf_status rf_scan_open(const rf_dataset *dataset, rf_meter *meter, rf_scan **sca
         return rf_out_of_memory(error);
     made->dataset = dataset;
     made->functions = dataset->origin->functions;
-    if (made->functions->open_place(dataset->origin, dataset->columns, count, meter, &made->place,
+    if (made->functions->open_place(dataset->origin, dataset->columns, count, io, &made->place,
                                     error) != RF_OK) {
         rf_free(made);
         return error->status;
@@ -167,14 +167,14 @@ static span_list list_spans(const rf_scan *scan, const rf_rows *rows, int64_t co
     return list;
 }
 
-void rf_scan_prefetch(rf_scan *scan, const rf_rows *rows, int64_t count, rf_pool *io, rf_pool *pool,
-                      rf_task *then, int priority)
+void rf_scan_prefetch(rf_scan *scan, const rf_rows *rows, int64_t count, rf_pool *fetch_pool,
+                      rf_pool *pool, rf_task *then, int priority)
 {
     const span_list list =
         scan->functions->prefetch ? list_spans(scan, rows, count) : (span_list){0};
     if (list.count > 0)
-        scan->functions->prefetch(scan->place, list.spans, (int64_t)list.count, io, pool, then,
-                                  priority);
+        scan->functions->prefetch(scan->place, list.spans, (int64_t)list.count, fetch_pool, pool,
+                                  then, priority);
     else
         rf_pool_submit(pool, then, priority);
     rf_free(list.spans);

@@ -4,9 +4,9 @@
 #ifndef RF_DATASET_SCAN_H
 #define RF_DATASET_SCAN_H
 
-#include "base/source.h"
 #include "base/threads.h"
 #include "dataset/dataset.h"
+#include "io/input_file.h"
 
 typedef struct rf_scan rf_scan;
 
@@ -15,19 +15,19 @@ typedef struct rf_rows {
     int64_t block, first, count;
 } rf_rows;
 
-/* Opens no file yet. `meter` may be NULL. The dataset and the meter outlive the scan. */
-rf_status rf_scan_open(const rf_dataset *dataset, rf_meter *meter, rf_scan **scan, rf_error *error);
+/* Opens no file yet. `io` may be NULL. The dataset and the io outlive the scan. */
+rf_status rf_scan_open(const rf_dataset *dataset, rf_io *io, rf_scan **scan, rf_error *error);
 void rf_scan_close(rf_scan *scan);
 
 /* Appends rows of a source column to `out`. Any rows may be asked for; the next are cheapest. */
 rf_status rf_scan_read(rf_scan *scan, int32_t column, rf_rows rows, rf_column *out,
                        rf_error *error);
 
-/* For a dataset in a store: fetches, on `io` and in few requests, the bytes that reading these
- * rows of every column will need, then submits `then` to `pool`. No column is read meanwhile.
+/* For a dataset in a store: fetches, on `fetch_pool` and in few requests, the bytes that reading
+ * these rows of every column will need, then submits `then` to `pool`. No column is read meanwhile.
  * A failure shows when the rows are read. Stop both pools before the scan is closed. */
-void rf_scan_prefetch(rf_scan *scan, const rf_rows *rows, int64_t count, rf_pool *io, rf_pool *pool,
-                      rf_task *then, int priority);
+void rf_scan_prefetch(rf_scan *scan, const rf_rows *rows, int64_t count, rf_pool *fetch_pool,
+                      rf_pool *pool, rf_task *then, int priority);
 
 /* The same for a caller that has no pools: it returns once the bytes are there. For local files it
  * asks the kernel to read ahead. */

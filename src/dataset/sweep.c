@@ -27,7 +27,7 @@ typedef struct sweep {
     int64_t piece_bytes, piece_rows;
     int64_t *leg_starts;
     size_t leg_count, leg_capacity;
-    rf_pool *io; /* For a dataset in a store. */
+    rf_pool *fetch_pool; /* For a dataset in a store. */
     _Atomic int64_t rows_done;
     _Atomic bool cancelled;
 } sweep;
@@ -79,12 +79,12 @@ static void announce(rf_task *task, int worker)
 }
 
 /* Fetches all columns at once, where reading them in turn would wait for each. */
-static void fetch(rf_scan *scan, const rf_rows *runs, int64_t count, rf_pool *io)
+static void fetch(rf_scan *scan, const rf_rows *runs, int64_t count, rf_pool *fetch_pool)
 {
     arrival awaited = {.task = {.run = announce},
                        .mutex = PTHREAD_MUTEX_INITIALIZER,
                        .changed = PTHREAD_COND_INITIALIZER};
-    rf_scan_prefetch(scan, runs, count, io, io, &awaited.task, 0);
+    rf_scan_prefetch(scan, runs, count, fetch_pool, fetch_pool, &awaited.task, 0);
     pthread_mutex_lock(&awaited.mutex);
     while (!awaited.arrived)
         pthread_cond_wait(&awaited.changed, &awaited.mutex);
@@ -105,8 +105,8 @@ static rf_status read_step(const sweep *pass, rf_scan *scan, int64_t first, int6
         runs[count] = (rf_rows){block, first, rf_min(end, blocks[block + 1]) - first};
         first += runs[count++].count;
     }
-    if (pass->io)
-        fetch(scan, runs, count, pass->io);
+    if (pass->fetch_pool)
+        fetch(scan, runs, count, pass->fetch_pool);
     for (int64_t i = 0; i < count; i++) {
         for (int32_t column = 0; column < table->type->field_count; column++)
             RF_TRY(rf_scan_read(scan, column, runs[i], &table->children[column], error));
@@ -154,7 +154,7 @@ static rf_status read_leg(void *context, int64_t leg, int worker, rf_error *erro
     (void)worker;
     sweep *pass = context;
     rf_scan *scan;
-    RF_TRY(rf_scan_open(pass->dataset, pass->options.meter, &scan, error));
+    RF_TRY(rf_scan_open(pass->dataset, pass->options.io, &scan, error));
     rf_status status = RF_OK;
     const int64_t end = pass->leg_starts[leg + 1];
     for (int64_t row = pass->leg_starts[leg]; status == RF_OK && row < end;) {
@@ -196,11 +196,11 @@ rf_status rf_sweep(const rf_dataset *dataset, const rf_sweep_options *options,
     rf_buffers_hold();
     rf_status status = plan_legs(&pass, by_rows.threads, error);
     if (status == RF_OK && rf_dataset_residence(dataset) == RF_IN_STORE)
-        status = rf_pool_open(FETCH_THREADS, &pass.io, error);
+        status = rf_pool_open(FETCH_THREADS, &pass.fetch_pool, error);
     if (status == RF_OK)
         status = rf_parallel_for((int64_t)pass.leg_count, read_leg, &pass, &by_rows, options->stage,
                                  error);
-    rf_pool_close(pass.io);
+    rf_pool_close(pass.fetch_pool);
     rf_free(pass.leg_starts);
     rf_buffers_unhold();
     return status;

@@ -8,7 +8,7 @@ typedef struct rf_sweep_options {
     bool outputs;        /* Compute the outputs; otherwise give the source columns. */
     const char *stage;   /* Its progress is reported in rows. */
     const rf_work *work; /* May be NULL. */
-    rf_meter *meter;     /* May be NULL. */
+    rf_io *io;           /* May be NULL. */
 } rf_sweep_options;
 
 /* Receives consecutive rows from `first` on. Many threads call it at once, in no fixed order.

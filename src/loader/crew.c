@@ -1,6 +1,6 @@
 #include "loader/crew.h"
 
-#include "storage/storage.h"
+#include "io/storage.h"
 
 rf_status rf_crew_open(int threads, bool remote, rf_stats *stats, rf_crew **crew, rf_error *error)
 {

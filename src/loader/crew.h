@@ -2,10 +2,10 @@
 #ifndef RF_LOADER_CREW_H
 #define RF_LOADER_CREW_H
 
-#include "base/source.h"
 #include "base/threads.h"
 #include "column/column.h"
 #include "column/lines.h"
+#include "io/input_file.h"
 
 /* Work nearer to the consumer comes first, while its input is still in cache. */
 enum {
@@ -18,7 +18,7 @@ enum {
 
 /* Running totals. Times are nanoseconds, summed over threads. */
 typedef struct rf_stats {
-    rf_meter read;
+    rf_io read;
     _Atomic int64_t scan, shuffle, compute; /* `scan` includes reading local files. */
     _Atomic int64_t wait, rows, batches;
 } rf_stats;

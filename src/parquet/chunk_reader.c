@@ -401,7 +401,7 @@ static rf_status seek(reading *self, int64_t row)
 static rf_status read_rows(reading *self, int64_t first, int64_t count, rf_path *path)
 {
     rf_chunk_reader *reader = self->reader;
-    rf_source *source = self->input.source;
+    rf_input_file *source = self->input.source;
     if (rf_chunk_reader_wants_index(reader, first))
         RF_TRY(rf_page_map_load_index(reader->map, source, &reader->chunk, self->error));
     if (source->remote) {
@@ -421,7 +421,7 @@ static rf_status read_rows(reading *self, int64_t first, int64_t count, rf_path 
     return RF_OK;
 }
 
-rf_status rf_chunk_reader_read(rf_chunk_reader *reader, rf_source *source, int64_t first,
+rf_status rf_chunk_reader_read(rf_chunk_reader *reader, rf_input_file *source, int64_t first,
                                int64_t count, rf_path *path, rf_error *error)
 {
     reading self = {.reader = reader,

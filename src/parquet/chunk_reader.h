@@ -28,7 +28,7 @@ int64_t rf_chunk_reader_held(const rf_chunk_reader *reader);
 void rf_chunk_reader_park(rf_chunk_reader *reader);
 
 /* Appends at least one row to the path's columns. Messages name the page. */
-rf_status rf_chunk_reader_read(rf_chunk_reader *reader, rf_source *source, int64_t first,
+rf_status rf_chunk_reader_read(rf_chunk_reader *reader, rf_input_file *source, int64_t first,
                                int64_t count, rf_path *path, rf_error *error);
 
 /* As rf_cursor_plan. */

@@ -112,7 +112,7 @@ rf_status rf_cursor_move(rf_cursor *cursor, const rf_footer *footer, int32_t gro
 
 typedef struct request {
     rf_cursor *cursor;
-    rf_source *source;
+    rf_input_file *source;
     int64_t first, count;
     const char *blame; /* The name of the column or leaf that failed. */
     rf_error *error;
@@ -264,7 +264,7 @@ static rf_status read_node(request *self, const rf_node *node, rf_column *column
     return status;
 }
 
-rf_status rf_cursor_read(rf_cursor *cursor, rf_source *source, int64_t first, int64_t count,
+rf_status rf_cursor_read(rf_cursor *cursor, rf_input_file *source, int64_t first, int64_t count,
                          rf_column *out, rf_error *error)
 {
     assert(cursor->footer && first >= 0 && count >= 0);
@@ -308,7 +308,8 @@ void rf_cursor_plan_index(rf_cursor *cursor, int64_t first, rf_want_function wan
     }
 }
 
-rf_status rf_cursor_load_index(rf_cursor *cursor, rf_source *source, int64_t first, rf_error *error)
+rf_status rf_cursor_load_index(rf_cursor *cursor, rf_input_file *source, int64_t first,
+                               rf_error *error)
 {
     assert(cursor->footer);
     for (int32_t i = 0; i < cursor->reader_count; i++) {

@@ -31,7 +31,7 @@ rf_status rf_cursor_move(rf_cursor *cursor, const rf_footer *footer, int32_t gro
 /* Appends `count` rows from row `first` of the row group to `out`, whose type equals the column's
  * in the footer's schema. Any rows may be asked for; the next are cheapest. After a failure, clear
  * or free `out`; the cursor may be used again. */
-rf_status rf_cursor_read(rf_cursor *cursor, rf_source *source, int64_t first, int64_t count,
+rf_status rf_cursor_read(rf_cursor *cursor, rf_input_file *source, int64_t first, int64_t count,
                          rf_column *out, rf_error *error);
 
 /* The bytes of pages and dictionaries that it holds. */
@@ -53,7 +53,7 @@ void rf_cursor_plan(rf_cursor *cursor, int64_t first, int64_t count, rf_want_fun
 /* Tells the offset indexes that a plan for rows from `first` on would gain from. Fetch those, call
  * rf_cursor_load_index, and plan afterwards. A read loads them by itself when it must seek. */
 void rf_cursor_plan_index(rf_cursor *cursor, int64_t first, rf_want_function want, void *context);
-rf_status rf_cursor_load_index(rf_cursor *cursor, rf_source *source, int64_t first,
+rf_status rf_cursor_load_index(rf_cursor *cursor, rf_input_file *source, int64_t first,
                                rf_error *error);
 
 #endif

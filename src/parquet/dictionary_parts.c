@@ -35,7 +35,7 @@ static int64_t block_tag(const rf_dictionary_parts *parts, int64_t block, uint8_
 }
 
 /* Whether the page is the plain size, and then one literal for each block. */
-static rf_status holds_literals(rf_dictionary_parts *parts, rf_source *source,
+static rf_status holds_literals(rf_dictionary_parts *parts, rf_input_file *source,
                                 const rf_page_header *header, bool *holds, rf_error *error)
 {
     uint8_t expected[8], found[8];
@@ -56,7 +56,7 @@ static rf_status holds_literals(rf_dictionary_parts *parts, rf_source *source,
     return RF_OK;
 }
 
-bool rf_dictionary_parts_possible(const rf_chunk *chunk, const rf_source *source)
+bool rf_dictionary_parts_possible(const rf_chunk *chunk, const rf_input_file *source)
 {
     const rf_leaf *leaf = chunk->leaf;
     return !source->remote && (chunk->codec == RF_CODEC_NONE || chunk->codec == RF_CODEC_SNAPPY) &&

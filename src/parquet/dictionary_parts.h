@@ -14,15 +14,15 @@
 typedef struct rf_dictionary_parts {
     uint32_t count;
     int64_t width;
-    int64_t offset;     /* In the file: of the first entry, or of the tag before it. */
-    bool tagged;        /* Snappy's literals, each after its tag. */
-    int64_t reads;      /* Made so far. */
-    rf_source *source;  /* Set by the reader for each call. */
-    rf_dictionary *own; /* Gets all the entries once that is cheaper. */
+    int64_t offset;        /* In the file: of the first entry, or of the tag before it. */
+    bool tagged;           /* Snappy's literals, each after its tag. */
+    int64_t reads;         /* Made so far. */
+    rf_input_file *source; /* Set by the reader for each call. */
+    rf_dictionary *own;    /* Gets all the entries once that is cheaper. */
 } rf_dictionary_parts;
 
 /* False where the footer alone rules it out. */
-bool rf_dictionary_parts_possible(const rf_chunk *chunk, const rf_source *source);
+bool rf_dictionary_parts_possible(const rf_chunk *chunk, const rf_input_file *source);
 
 /* Finds out whether the chunk's dictionary, whose header this is, can be read in parts. */
 rf_status rf_dictionary_parts_probe(rf_dictionary_parts *parts, rf_page_input *input,

@@ -285,7 +285,7 @@ typedef struct tail {
     int64_t size;
 } tail;
 
-static rf_status extend_tail(rf_source *source, tail *end, int64_t size, rf_error *error)
+static rf_status extend_tail(rf_input_file *source, tail *end, int64_t size, rf_error *error)
 {
     if (size <= end->size)
         return RF_OK;
@@ -301,7 +301,7 @@ static rf_status extend_tail(rf_source *source, tail *end, int64_t size, rf_erro
 }
 
 /* Says what a file without Parquet's trailer is, from its first bytes. */
-static rf_status explain_ending(rf_source *source, rf_error *error)
+static rf_status explain_ending(rf_input_file *source, rf_error *error)
 {
     static const char pointer[] = "version https://git-lfs";
     char head[sizeof pointer] = {0};
@@ -321,7 +321,7 @@ static rf_status explain_ending(rf_source *source, rf_error *error)
                    "Move it away, or name the files with a glob.");
 }
 
-static rf_status fetch(rf_source *source, tail *end, rf_slice *bytes, rf_error *error)
+static rf_status fetch(rf_input_file *source, tail *end, rf_slice *bytes, rf_error *error)
 {
     if (source->size <= 0)
         return rf_fail(error, RF_DAMAGED,
@@ -367,7 +367,7 @@ static rf_status parse(kept_footer *kept, rf_slice bytes, int64_t file_size, rf_
     return keep(kept, header, file.created_by, file.groups, error);
 }
 
-rf_status rf_footer_read(rf_source *source, rf_schema_cache *cache, rf_footer **footer,
+rf_status rf_footer_read(rf_input_file *source, rf_schema_cache *cache, rf_footer **footer,
                          rf_error *error)
 {
     *footer = NULL;

@@ -4,7 +4,7 @@
 #ifndef RF_PARQUET_FOOTER_H
 #define RF_PARQUET_FOOTER_H
 
-#include "base/source.h"
+#include "io/input_file.h"
 #include "parquet/schema.h"
 
 #define RF_MAX_FOOTER_BYTES (INT64_C(512) << 20)
@@ -54,7 +54,7 @@ typedef struct rf_chunk {
 } rf_chunk;
 
 /* Usually one read. `cache` may be NULL. */
-rf_status rf_footer_read(rf_source *source, rf_schema_cache *cache, rf_footer **footer,
+rf_status rf_footer_read(rf_input_file *source, rf_schema_cache *cache, rf_footer **footer,
                          rf_error *error);
 /* Copies and checks `saved`, and retains `schema`. Saving a schema apart from its footers lets an
  * index of many files hold it once. */

@@ -157,7 +157,7 @@ static rf_status pass_block(rf_long_page *page, int64_t block, uint8_t *out, boo
 static rf_status read_blocks(rf_long_page *page, int64_t first, int64_t end, uint8_t *out,
                              bool *alone, rf_error *error)
 {
-    rf_source *source = page->input->source;
+    rf_input_file *source = page->input->source;
     if (page->codec == RF_CODEC_NONE)
         return source->read(source, first_offset(page) + first, (size_t)(end - first), out, error);
     if (page->codec == RF_CODEC_ZSTD)

@@ -5,7 +5,8 @@
 enum { MAX_INDEX_BYTES = 64 << 20, LEAST_LOCATION_BYTES = 7 };
 
 /* Leaves `*bytes` NULL if there is nothing to read. The caller frees them, also on failure. */
-static rf_status read_extent(rf_source *source, rf_extent extent, uint8_t **bytes, rf_error *error)
+static rf_status read_extent(rf_input_file *source, rf_extent extent, uint8_t **bytes,
+                             rf_error *error)
 {
     *bytes = NULL;
     if (extent.size == 0 || extent.size > MAX_INDEX_BYTES)
@@ -78,7 +79,7 @@ rf_status rf_offset_index_parse(rf_slice bytes, const rf_chunk *chunk, rf_offset
     return RF_OK;
 }
 
-rf_status rf_offset_index_read(rf_source *source, const rf_chunk *chunk, rf_offset_index *index,
+rf_status rf_offset_index_read(rf_input_file *source, const rf_chunk *chunk, rf_offset_index *index,
                                rf_error *error)
 {
     *index = (rf_offset_index){0};
@@ -171,9 +172,9 @@ static rf_status parse_column_index(const rf_footer *footer, const rf_chunk *chu
     return RF_OK;
 }
 
-rf_status rf_column_index_read(rf_source *source, const rf_footer *footer, const rf_chunk *chunk,
-                               const rf_offset_index *offsets, rf_column_index *index,
-                               rf_error *error)
+rf_status rf_column_index_read(rf_input_file *source, const rf_footer *footer,
+                               const rf_chunk *chunk, const rf_offset_index *offsets,
+                               rf_column_index *index, rf_error *error)
 {
     *index = (rf_column_index){0};
     if (offsets->count == 0)

@@ -12,7 +12,7 @@ typedef struct rf_offset_index {
     rf_extent *pages;    /* With their headers; ascending, inside the chunk. */
 } rf_offset_index;
 
-rf_status rf_offset_index_read(rf_source *source, const rf_chunk *chunk, rf_offset_index *index,
+rf_status rf_offset_index_read(rf_input_file *source, const rf_chunk *chunk, rf_offset_index *index,
                                rf_error *error);
 rf_status rf_offset_index_parse(rf_slice bytes, const rf_chunk *chunk, rf_offset_index *index,
                                 rf_error *error);
@@ -25,9 +25,9 @@ typedef struct rf_column_index {
     uint8_t *bytes; /* What the bounds point into. */
 } rf_column_index;
 
-rf_status rf_column_index_read(rf_source *source, const rf_footer *footer, const rf_chunk *chunk,
-                               const rf_offset_index *offsets, rf_column_index *index,
-                               rf_error *error);
+rf_status rf_column_index_read(rf_input_file *source, const rf_footer *footer,
+                               const rf_chunk *chunk, const rf_offset_index *offsets,
+                               rf_column_index *index, rf_error *error);
 void rf_column_index_free(rf_column_index *index);
 
 #endif

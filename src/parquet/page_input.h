@@ -18,7 +18,7 @@ enum { RF_MAX_LARGE_PAGE_RATIO = 1000 };
 
 /* Set the first three fields, and zero the rest. */
 typedef struct rf_page_input {
-    rf_source *source;
+    rf_input_file *source;
     const rf_chunk *chunk;
     int64_t read_until; /* Reads go on to here, a few MiB at a time, where that saves requests. */
     rf_buffer window;

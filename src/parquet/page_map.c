@@ -128,7 +128,7 @@ static rf_status adopt_index(rf_page_map *map, const rf_offset_index *index, rf_
     return RF_OK;
 }
 
-rf_status rf_page_map_load_index(rf_page_map *map, rf_source *source, const rf_chunk *chunk,
+rf_status rf_page_map_load_index(rf_page_map *map, rf_input_file *source, const rf_chunk *chunk,
                                  rf_error *error)
 {
     rf_offset_index index = {0};

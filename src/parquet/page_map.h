@@ -40,7 +40,7 @@ rf_status rf_page_map_learn(rf_page_map *map, rf_place place, rf_error *error);
 
 /* Whether the chunk has an offset index that nobody has read. */
 bool rf_page_map_lacks_index(rf_page_map *map, const rf_chunk *chunk);
-rf_status rf_page_map_load_index(rf_page_map *map, rf_source *source, const rf_chunk *chunk,
+rf_status rf_page_map_load_index(rf_page_map *map, rf_input_file *source, const rf_chunk *chunk,
                                  rf_error *error);
 
 /* Takes a share in the dictionary that is in use, or else makes `own` that one. An `own` that is

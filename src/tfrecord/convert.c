@@ -2,8 +2,8 @@
  * found before anything is written. */
 #include "base/math.h"
 #include "base/threads.h"
-#include "storage/file.h"
-#include "storage/listing.h"
+#include "io/file.h"
+#include "io/listing.h"
 #include "tfrecord/features.h"
 #include "writer/writer.h"
 

@@ -15,7 +15,7 @@
 #endif
 
 struct rf_inflater {
-    rf_source *source;
+    rf_input_file *source;
     rf_buffer bytes;
     int64_t position;
 #ifdef RF_WITH_ZLIB
@@ -67,7 +67,7 @@ static void stop(rf_inflater *inflater)
 
 static rf_status refill(rf_inflater *inflater, rf_error *error)
 {
-    rf_source *source = inflater->source;
+    rf_input_file *source = inflater->source;
     const int64_t step = source->remote ? 8 * RF_MIB : 256 * RF_KIB;
     const size_t size = (size_t)rf_min(step, source->size - inflater->position);
     RF_TRY(rf_buffer_reserve(&inflater->bytes, size, 0, error));
@@ -133,7 +133,7 @@ static rf_status decompress_whole(rf_inflater *inflater, const uint8_t *in, int6
 
 static rf_status start(rf_inflater *inflater, rf_error *error)
 {
-    rf_source *source = inflater->source;
+    rf_input_file *source = inflater->source;
     rf_buffer in = {0};
     RF_TRY(rf_codec_check(RF_CODEC_GZIP, error));
     RF_TRY(rf_buffer_reserve(&in, (size_t)source->size, 0, error));
@@ -161,7 +161,7 @@ rf_status rf_inflater_read(rf_inflater *inflater, uint8_t *out, size_t room, siz
 
 #endif
 
-rf_status rf_inflater_open(rf_source *source, rf_inflater **inflater, rf_error *error)
+rf_status rf_inflater_open(rf_input_file *source, rf_inflater **inflater, rf_error *error)
 {
     if (!(*inflater = rf_alloc(1, sizeof **inflater)))
         return rf_out_of_memory(error);

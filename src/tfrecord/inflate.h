@@ -2,7 +2,7 @@
 #ifndef RF_TFRECORD_INFLATE_H
 #define RF_TFRECORD_INFLATE_H
 
-#include "base/source.h"
+#include "io/input_file.h"
 
 typedef struct rf_inflater rf_inflater;
 
@@ -10,7 +10,7 @@ typedef struct rf_inflater rf_inflater;
 bool rf_looks_deflated(const uint8_t start[2]);
 
 /* `source` outlives the inflater. */
-rf_status rf_inflater_open(rf_source *source, rf_inflater **inflater, rf_error *error);
+rf_status rf_inflater_open(rf_input_file *source, rf_inflater **inflater, rf_error *error);
 void rf_inflater_close(rf_inflater *inflater);
 
 /* Writes at most `room` bytes, and none only at the end. */

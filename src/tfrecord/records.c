@@ -12,7 +12,7 @@
 enum { LENGTH_SIZE = 8, CHECKSUM_SIZE = 4, HEADER_SIZE = LENGTH_SIZE + CHECKSUM_SIZE };
 
 typedef struct reader {
-    rf_source *source;
+    rf_input_file *source;
     rf_inflater *inflater; /* NULL for a plain file. */
     rf_buffer window;
     size_t start, end;      /* The window's unused bytes. */
@@ -109,7 +109,7 @@ static rf_status read_all(reader *in, rf_record_function function, void *context
     }
 }
 
-rf_status rf_read_records(rf_source *source, rf_record_function function, void *context,
+rf_status rf_read_records(rf_input_file *source, rf_record_function function, void *context,
                           rf_error *error)
 {
     reader in = {.source = source};

@@ -3,7 +3,7 @@
 #define RF_TFRECORD_RECORDS_H
 
 #include "base/slice.h"
-#include "base/source.h"
+#include "io/input_file.h"
 
 /* `position` is how far the source has been read. `record` lasts for the call. */
 typedef rf_status (*rf_record_function)(void *context, rf_slice record, int64_t position,
@@ -11,7 +11,7 @@ typedef rf_status (*rf_record_function)(void *context, rf_slice record, int64_t 
 
 /* Gives `function` each record in turn. RF_DAMAGED and RF_INVALID, the function's too, get the
  * record's number and offset; the caller adds the file. */
-rf_status rf_read_records(rf_source *source, rf_record_function function, void *context,
+rf_status rf_read_records(rf_input_file *source, rf_record_function function, void *context,
                           rf_error *error);
 
 #endif

@@ -16,8 +16,8 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "storage/listing.h"
-#include "storage/path.h"
+#include "io/listing.h"
+#include "io/path.h"
 
 #define SUCCESS "_SUCCESS"
 #define PART_NAME "part-%05" PRId64 ".parquet"

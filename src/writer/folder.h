@@ -2,7 +2,7 @@
 #ifndef RF_WRITER_FOLDER_H
 #define RF_WRITER_FOLDER_H
 
-#include "storage/output.h"
+#include "io/output.h"
 
 /* One rank's view of the folder. */
 typedef struct rf_folder {

@@ -1,21 +1,21 @@
-/* An rf_source over memory that counts its reads, and can fail one of them. */
+/* An rf_input_file over memory that counts its reads, and can fail one of them. */
 #ifndef RF_TESTS_BYTES_SOURCE_H
 #define RF_TESTS_BYTES_SOURCE_H
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/source.h"
+#include "io/input_file.h"
 
 typedef struct bytes_source {
-    rf_source source;
+    rf_input_file source;
     const uint8_t *data;
     _Atomic int64_t reads, bytes;
     int64_t failing_read; /* Counted from 1; 0 for none. */
 } bytes_source;
 
-static inline rf_status bytes_source_read(rf_source *source, int64_t offset, size_t size, void *out,
-                                          rf_error *error)
+static inline rf_status bytes_source_read(rf_input_file *source, int64_t offset, size_t size,
+                                          void *out, rf_error *error)
 {
     bytes_source *self = (bytes_source *)source;
     if (offset < 0 || offset > source->size || size > (size_t)(source->size - offset))

@@ -56,7 +56,7 @@ static void open_sample(sample *self, const char *name)
 static void load(sample *self, const char *name)
 {
     open_sample(self, name);
-    rf_source *source = &self->file.source;
+    rf_input_file *source = &self->file.source;
     for (int32_t i = 0; i < COLUMNS; i++) {
         rf_cursor *cursor = cursor_at(self, i, NULL);
         assert_int_equal(rf_column_init(&self->whole[i], type_of(self, i), &error), RF_OK);
@@ -86,7 +86,7 @@ static void on_samples(void **state)
 }
 
 /* Reads a range, which must be right if it succeeds. */
-static rf_status read_range(sample *self, rf_cursor *cursor, rf_source *source, int32_t column,
+static rf_status read_range(sample *self, rf_cursor *cursor, rf_input_file *source, int32_t column,
                             int64_t first, int64_t count)
 {
     rf_error failure;
@@ -194,7 +194,7 @@ static void every_allocation_may_fail(sample *self)
 
 static void a_cursor_outlives_every_failed_read(sample *self)
 {
-    rf_source *source = &self->file.source;
+    rf_input_file *source = &self->file.source;
     for (int32_t column = 0; column < COLUMNS; column++) {
         rf_status status = RF_IO;
         for (int64_t failing = 1; status == RF_IO; failing++) {
@@ -299,7 +299,7 @@ static void long_pages_outlive_every_failure(void **state)
 
 /* A store that serves only what was planned. */
 typedef struct planned_source {
-    rf_source source;
+    rf_input_file source;
     const uint8_t *data;
     bool planned[LARGEST_SAMPLE];
 } planned_source;
@@ -311,7 +311,7 @@ static void note_plan(void *context, rf_extent extent, int64_t limit, bool passi
     memset(((planned_source *)context)->planned + extent.offset, true, (size_t)extent.size);
 }
 
-static rf_status read_planned(rf_source *source, int64_t offset, size_t size, void *out,
+static rf_status read_planned(rf_input_file *source, int64_t offset, size_t size, void *out,
                               rf_error *failure)
 {
     const planned_source *self = (planned_source *)source;
@@ -342,7 +342,7 @@ static void plans_cover_what_is_read(sample *self)
 
 static void what_is_held_is_not_read_again(sample *self)
 {
-    rf_source *source = &self->file.source;
+    rf_input_file *source = &self->file.source;
     rf_cursor *cursor = cursor_at(self, TEXT, NULL);
     assert_int_equal(rf_cursor_held(cursor), 0);
     assert_int_equal(read_range(self, cursor, source, TEXT, 150, 10), RF_OK);

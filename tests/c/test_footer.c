@@ -125,7 +125,7 @@ typedef struct opened {
 } opened;
 
 /* Reads the footer, saves and loads it, and reads the last group's index of `id` through that. */
-static rf_status open_all(rf_source *source, opened *all, rf_error *error)
+static rf_status open_all(rf_input_file *source, opened *all, rf_error *error)
 {
     RF_TRY(rf_schema_cache_open(&all->cache, error));
     RF_TRY(rf_footer_read(source, all->cache, &all->footer, error));

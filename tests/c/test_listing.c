@@ -16,10 +16,10 @@
 #include "base/math.h"
 #include "base/random.h"
 #include "fake_store.h"
-#include "storage/file.h"
-#include "storage/listing.h"
-#include "storage/output.h"
-#include "storage/path.h"
+#include "io/file.h"
+#include "io/listing.h"
+#include "io/output.h"
+#include "io/path.h"
 
 static char folder[PATH_MAX];
 static rf_storage *local;
@@ -292,16 +292,16 @@ static void a_changed_file_is_an_error(void **state)
     void (*const changes[])(void) = {rewrite, replace_unnoticeably, shorten, delete_it};
     for (size_t i = 0; i < 2 * RF_COUNT_OF(changes); i++) {
         rf_listing listing;
-        rf_meter meter = {0};
+        rf_io io = {0};
         rf_file file;
         char bytes[5] = "";
         put("f.parquet", "PAR1xxxx");
         assert_int_equal(list(local, "f.parquet", NULL, &listing), RF_OK);
-        rf_file_init(&file, local, listing.entries, &meter);
+        rf_file_init(&file, local, listing.entries, &io);
         assert_int_equal(chmod("f.parquet", 0600), 0);
         assert_int_equal(file.source.read(&file.source, 2, 4, bytes, &error), RF_OK);
         assert_string_equal(bytes, "R1xx");
-        assert_int_equal(meter.bytes, 4);
+        assert_int_equal(io.bytes, 4);
         if (i % 2)
             rf_file_rest(&file);
         changes[i / 2]();

@@ -11,8 +11,8 @@
 #include "base/math.h"
 #include "base/random.h"
 #include "fake_store.h"
-#include "storage/file.h"
-#include "storage/prefetch.h"
+#include "io/file.h"
+#include "io/prefetch.h"
 
 enum { LANES = 4, CHUNK = 3 << 20, SIZE = LANES * CHUNK };
 
@@ -22,17 +22,17 @@ static fake_store fake;
 static rf_storage *storage;
 static rf_prefetcher *prefetcher;
 static rf_error error;
-static rf_meter meter;
+static rf_io io;
 static bool passing;
 
 static int open_with_retries(int retries)
 {
     fake = (fake_store){.size = SIZE};
-    meter.spare_limit = RF_MIB;
+    io.spare_limit = RF_MIB;
     passing = false;
     const rf_store store = fake_callbacks(&fake);
     return rf_storage_open(&store, retries, &storage, &error) != RF_OK ||
-           rf_prefetcher_open(storage, &meter, LANES, &prefetcher, &error) != RF_OK;
+           rf_prefetcher_open(storage, &io, LANES, &prefetcher, &error) != RF_OK;
 }
 
 static int open_all(void **state)
@@ -46,13 +46,13 @@ static int close_all(void **state)
     (void)state;
     rf_prefetcher_close(prefetcher);
     rf_storage_release(storage);
-    return fake.releases != 1 || meter.commons != NULL;
+    return fake.releases != 1 || io.cache != NULL;
 }
 
 static rf_status read_checked(int32_t lane, int file, int64_t offset, int64_t size)
 {
     static uint8_t bytes[CHUNK];
-    rf_source *source = rf_prefetcher_source(prefetcher, lane, &entries[file]);
+    rf_input_file *source = rf_prefetcher_source(prefetcher, lane, &entries[file]);
     RF_TRY(source->read(source, offset, (size_t)size, bytes, &error));
     for (int64_t i = 0; i < size; i += 61)
         assert_int_equal(bytes[i], fake_byte(offset + i));
@@ -126,7 +126,7 @@ static void a_lane_that_goes_on_fetches_several_rounds_at_once(void **state)
 {
     (void)state;
     enum { SLICE = CHUNK / 6 };
-    meter.spare_limit = 8 * (int64_t)SLICE;
+    io.spare_limit = 8 * (int64_t)SLICE;
     const int64_t slices_fetched[] = {1, 4, 4, 4, 6, 6};
     for (int64_t round = 0; round < 6; round++) {
         want(0, 0, round * SLICE, SLICE);
@@ -160,7 +160,7 @@ static int64_t bytes_to_wrap_round(int file, int64_t spare_limit)
 {
     enum { PART = CHUNK / 4 };
     const int64_t before = fake.bytes;
-    meter.spare_limit = spare_limit;
+    io.spare_limit = spare_limit;
     for (int64_t round = 3; round < 7; round++) {
         const int64_t at = round % 4 * PART;
         passing = true;
@@ -196,7 +196,7 @@ static void streams_of_one_chunk_fetch_it_once(void **state)
 {
     (void)state;
     enum { STREAMS = 8, HALF = CHUNK / STREAMS / 2 };
-    meter.spare_limit = 4 * (int64_t)CHUNK;
+    io.spare_limit = 4 * (int64_t)CHUNK;
     rf_prefetcher *own = prefetcher, *streams[STREAMS];
     rf_pool *pool = NULL;
     rf_task ends[STREAMS];
@@ -208,7 +208,7 @@ static void streams_of_one_chunk_fetch_it_once(void **state)
         rounds_ended = 0;
         for (int64_t i = 0; i < STREAMS; i++) {
             if (round == 0)
-                assert_int_equal(rf_prefetcher_open(storage, &meter, 1, &streams[i], &error), 0);
+                assert_int_equal(rf_prefetcher_open(storage, &io, 1, &streams[i], &error), 0);
             prefetcher = streams[i];
             const int64_t at = (i * 3 % STREAMS * 2 + 1 - round) * HALF;
             passing = true;

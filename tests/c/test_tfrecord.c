@@ -14,11 +14,11 @@
 #define SLICE(text) ((rf_slice){(const uint8_t *)(text), sizeof(text) - 1})
 
 typedef struct memory_file {
-    rf_source source;
+    rf_input_file source;
     uint8_t bytes[1024];
 } memory_file;
 
-static rf_status read_memory(rf_source *source, int64_t offset, size_t size, void *out,
+static rf_status read_memory(rf_input_file *source, int64_t offset, size_t size, void *out,
                              rf_error *error)
 {
     (void)error;

@@ -11,7 +11,7 @@
 #include "dataset/fault.h"
 #include "dataset/memory/resident.h"
 #include "dataset/sweep.h"
-#include "storage/storage.h"
+#include "io/storage.h"
 
 #define MOST_PARKED_BYTES (128 * RF_MIB)
 

@@ -4,8 +4,8 @@
 #define RF_DATASET_CATALOG_H
 
 #include "dataset/files/partitions.h"
+#include "io/storage.h"
 #include "parquet/footer.h"
-#include "storage/storage.h"
 
 /* All zeros may be freed. */
 typedef struct rf_catalog {

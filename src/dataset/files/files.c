@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "storage/file.h"
+#include "io/file.h"
 
 /* A footer is a small read, so even a local disk, or a network file system, gains from several. */
 enum { LOCAL_FOOTER_THREADS = 8 };

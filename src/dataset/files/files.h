@@ -5,8 +5,8 @@
 
 #include "dataset/files/catalog.h"
 #include "dataset/selection.h"
+#include "io/listing.h"
 #include "parquet/cursor.h"
-#include "storage/listing.h"
 
 typedef struct rf_files {
     rf_origin origin; /* rf_origin_release frees the whole. */
@@ -14,7 +14,7 @@ typedef struct rf_files {
     rf_listing listing;
     rf_footer **footers; /* One for each entry. */
     rf_catalog catalog;
-    rf_meter opening;              /* What reading the footers cost. */
+    rf_io opening;                 /* What reading the footers cost. */
     int64_t *first_groups;         /* Each file's first row group in the origin. */
     _Atomic(rf_page_maps *) *maps; /* For each column, once it is read, one for each row group. */
     rf_bytes later_filters; /* A record of the results that a snapshot had for queries to come. */
@@ -55,13 +55,13 @@ rf_status rf_stored_chunk(const rf_stored *stored, int32_t leaf, rf_chunk *chunk
 
 /* place.c */
 rf_status rf_files_open_place(const rf_origin *origin, const int32_t *columns, int32_t count,
-                              rf_meter *meter, rf_place **place, rf_error *error);
+                              rf_io *io, rf_place **place, rf_error *error);
 void rf_files_close_place(rf_place *place);
 rf_status rf_files_read(rf_place *place, int32_t slot, rf_group_span rows, rf_column *out,
                         rf_error *error);
 void rf_files_fetch(rf_place *place, const rf_group_span *rows, int64_t count);
-void rf_files_prefetch(rf_place *place, const rf_group_span *rows, int64_t count, rf_pool *io,
-                       rf_pool *pool, rf_task *then, int priority);
+void rf_files_prefetch(rf_place *place, const rf_group_span *rows, int64_t count,
+                       rf_pool *fetch_pool, rf_pool *pool, rf_task *then, int priority);
 int64_t rf_files_park(rf_place *place, int32_t slot);
 void rf_files_trim(rf_place *place, int32_t slot);
 void rf_files_rest(rf_place *place);
@@ -72,7 +72,7 @@ rf_status rf_files_estimate(const rf_origin *origin, int32_t column, const int64
 
 /* prune.c */
 rf_status rf_files_judge(const rf_origin *origin, const rf_program *predicate, int64_t group,
-                         rf_meter *meter, rf_candidates *candidates, rf_error *error);
+                         rf_io *io, rf_candidates *candidates, rf_error *error);
 
 /* record.c */
 rf_status rf_files_recall(const rf_origin *origin, struct rf_filter *filter, rf_error *error);

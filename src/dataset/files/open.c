@@ -5,8 +5,8 @@
 
 #include "base/json.h"
 #include "dataset/files/record.h"
-#include "storage/file.h"
-#include "storage/output.h"
+#include "io/file.h"
+#include "io/output.h"
 
 #define MAX_INDEX_BYTES (64 * RF_GIB)
 
@@ -196,7 +196,7 @@ static rf_status open_dataset(opening *job, rf_dataset **dataset, rf_error *erro
     RF_TRY(keep_later_filters(job, error));
     RF_TRY(rf_dataset_assemble(&files->origin, job->kept ? job->kept : job->all_rows,
                                rf_program_retain(job->program), dataset, error));
-    (*dataset)->bytes_read = files->opening.bytes + job->filter.meter.bytes;
+    (*dataset)->bytes_read = files->opening.bytes + job->filter.io.bytes;
     RF_TRY(rf_dataset_check_sources(*dataset, error));
     return job->index_location && job->index_is_stale ? write_index(job, error) : RF_OK;
 }

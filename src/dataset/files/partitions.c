@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/utf8.h"
-#include "storage/path.h"
+#include "io/path.h"
 
 static bool parse_integer(const char *text, size_t size, int64_t *value)
 {

@@ -6,10 +6,10 @@
 
 #include "column/cast.h"
 #include "dataset/files/files.h"
+#include "io/file.h"
+#include "io/prefetch.h"
+#include "io/readahead.h"
 #include "parquet/page_input.h"
-#include "storage/advice.h"
-#include "storage/file.h"
-#include "storage/prefetch.h"
 
 typedef struct shared_file {
     rf_file file;
@@ -31,7 +31,7 @@ typedef struct fetch {
     rf_place *place;
     rf_group_span *spans;
     size_t count, capacity;
-    rf_pool *io, *pool;
+    rf_pool *fetch_pool, *pool;
     rf_task *then;
     int priority;
 } fetch;
@@ -40,7 +40,7 @@ struct rf_place {
     const rf_files *files;
     const int32_t *columns;
     int32_t count;
-    rf_meter *meter;
+    rf_io *io;
     rf_prefetcher *prefetcher; /* NULL unless some file is in a store. */
     fetch fetch;
 
@@ -53,7 +53,7 @@ struct rf_place {
 };
 
 rf_status rf_files_open_place(const rf_origin *origin, const int32_t *columns, int32_t count,
-                              rf_meter *meter, rf_place **place, rf_error *error)
+                              rf_io *io, rf_place **place, rf_error *error)
 {
     rf_place *made = rf_alloc(1, sizeof *made + (size_t)count * sizeof(lane));
     if (!made)
@@ -61,13 +61,13 @@ rf_status rf_files_open_place(const rf_origin *origin, const int32_t *columns, i
     made->files = (const rf_files *)origin;
     made->columns = columns;
     made->count = count;
-    made->meter = meter;
+    made->io = io;
     made->fetch.place = made;
     pthread_mutex_init(&made->mutex, NULL);
     for (int32_t i = 0; i < count; i++)
         made->lanes[i].group = -1;
     if (origin->residence == RF_IN_STORE &&
-        rf_prefetcher_open(made->files->storage, meter, count, &made->prefetcher, error) != RF_OK) {
+        rf_prefetcher_open(made->files->storage, io, count, &made->prefetcher, error) != RF_OK) {
         rf_files_close_place(made);
         return error->status;
     }
@@ -109,7 +109,7 @@ static shared_file *share_file(rf_place *place, const rf_entry *entry)
         unused->next = place->open_files;
         place->open_files = unused;
     }
-    rf_file_init(&unused->file, place->files->storage, entry, place->meter);
+    rf_file_init(&unused->file, place->files->storage, entry, place->io);
     return unused;
 }
 
@@ -201,7 +201,7 @@ static rf_status decode(rf_place *place, int32_t slot, rf_group_span rows, rf_co
 {
     lane *column = &place->lanes[slot];
     if (is_remote(place, column->stored.entry)) {
-        rf_source *source = rf_prefetcher_source(place->prefetcher, slot, column->stored.entry);
+        rf_input_file *source = rf_prefetcher_source(place->prefetcher, slot, column->stored.entry);
         return rf_cursor_read(column->cursor, source, rows.first, rows.count, out, error);
     }
     pthread_mutex_lock(&place->mutex);
@@ -304,7 +304,7 @@ void rf_files_trim(rf_place *place, int32_t slot)
 /* One span of one column. */
 typedef struct target {
     rf_prefetcher *prefetcher;
-    rf_advice *advice; /* If set, the local files are visited instead. */
+    rf_readahead *readahead; /* If set, the local files are visited instead. */
     int32_t slot;
     const rf_entry *entry;
     rf_cursor *cursor;
@@ -316,10 +316,10 @@ static void want(void *context, rf_extent extent, int64_t limit, bool passing)
 {
     target *next = context;
     next->wanted = true;
-    if (!next->advice)
+    if (!next->readahead)
         rf_prefetcher_want(next->prefetcher, next->slot, next->entry, extent, limit, passing);
     else if (!passing || extent.size <= LONGEST_ADVISED_WALK)
-        rf_advice_add(next->advice, next->entry, extent);
+        rf_readahead_add(next->readahead, next->entry, extent);
 }
 
 static void want_index(target *next)
@@ -330,7 +330,7 @@ static void want_index(target *next)
 static void load_index(target *next)
 {
     rf_error ignored;
-    rf_source *source = rf_prefetcher_source(next->prefetcher, next->slot, next->entry);
+    rf_input_file *source = rf_prefetcher_source(next->prefetcher, next->slot, next->entry);
     (void)rf_cursor_load_index(next->cursor, source, next->rows.first, &ignored);
 }
 
@@ -341,14 +341,14 @@ static void want_pages(target *next)
 
 /* Calls `visit` for each span of each column that is in a store, and tells whether it wanted any
  * bytes. A lane's own cursor knows what it holds; a spare one stands in for later row groups. */
-static bool visit_spans(const fetch *job, rf_advice *advice, void (*visit)(target *))
+static bool visit_spans(const fetch *job, rf_readahead *readahead, void (*visit)(target *))
 {
     rf_place *place = job->place;
     rf_error ignored;
     rf_cursor *spare = NULL;
     if (rf_cursor_open(&spare, &ignored) != RF_OK)
         return false;
-    target next = {.prefetcher = place->prefetcher, .advice = advice};
+    target next = {.prefetcher = place->prefetcher, .readahead = readahead};
     for (; next.slot < place->count; next.slot++) {
         const lane *column = &place->lanes[next.slot];
         const int32_t number = place->columns[next.slot];
@@ -359,7 +359,7 @@ static bool visit_spans(const fetch *job, rf_advice *advice, void (*visit)(targe
             stays = stays && column->group == next.rows.group;
             next.entry = stored.entry;
             next.cursor = stays ? column->cursor : spare;
-            if (!stored.node || is_remote(place, stored.entry) == (advice != NULL))
+            if (!stored.node || is_remote(place, stored.entry) == (readahead != NULL))
                 continue;
             if (stays ||
                 point(place->files, spare, number, next.rows.group, &stored, &ignored) == RF_OK)
@@ -378,7 +378,8 @@ static bool visit_targets(const fetch *job, void (*visit)(target *))
 static void fetch_pages(const fetch *job)
 {
     visit_targets(job, want_pages);
-    rf_prefetcher_start(job->place->prefetcher, job->io, job->pool, job->then, job->priority);
+    rf_prefetcher_start(job->place->prefetcher, job->fetch_pool, job->pool, job->then,
+                        job->priority);
 }
 
 static void after_indexes(rf_task *task, int worker)
@@ -397,7 +398,8 @@ static void start_fetch(rf_task *task, int worker)
         return;
     }
     task->run = after_indexes;
-    rf_prefetcher_start(job->place->prefetcher, job->io, job->io, task, job->priority);
+    rf_prefetcher_start(job->place->prefetcher, job->fetch_pool, job->fetch_pool, task,
+                        job->priority);
 }
 
 /* False if memory is short. */
@@ -411,29 +413,29 @@ static bool keep_spans(fetch *job, const rf_group_span *rows, int64_t count)
     return true;
 }
 
-void rf_files_prefetch(rf_place *place, const rf_group_span *rows, int64_t count, rf_pool *io,
-                       rf_pool *pool, rf_task *then, int priority)
+void rf_files_prefetch(rf_place *place, const rf_group_span *rows, int64_t count,
+                       rf_pool *fetch_pool, rf_pool *pool, rf_task *then, int priority)
 {
     fetch *job = &place->fetch;
     if (!place->prefetcher || !keep_spans(job, rows, count)) {
         rf_pool_submit(pool, then, priority);
         return;
     }
-    job->io = io;
+    job->fetch_pool = fetch_pool;
     job->pool = pool;
     job->then = then;
     job->priority = priority;
     job->task.run = start_fetch;
-    rf_pool_submit(io, &job->task, priority);
+    rf_pool_submit(fetch_pool, &job->task, priority);
 }
 
 void rf_files_fetch(rf_place *place, const rf_group_span *rows, int64_t count)
 {
     if (!keep_spans(&place->fetch, rows, count))
         return;
-    rf_advice advice = {0};
-    visit_spans(&place->fetch, &advice, want_pages);
-    rf_advice_give(&advice);
+    rf_readahead readahead = {0};
+    visit_spans(&place->fetch, &readahead, want_pages);
+    rf_readahead_start(&readahead);
     if (!place->prefetcher)
         return;
     if (visit_targets(&place->fetch, want_index)) {

@@ -5,8 +5,8 @@
 
 #include "column/cast.h"
 #include "dataset/files/files.h"
+#include "io/file.h"
 #include "parquet/page_index.h"
-#include "storage/file.h"
 
 /* Below this, a store gives the chunk about as fast as its index. */
 enum { MIN_REMOTE_CHUNK = 256 << 10 };
@@ -90,7 +90,7 @@ static rf_status bound_group(witness *input, rf_bounds *bounds, rf_error *error)
     return RF_OK;
 }
 
-static rf_status read_page_index(rf_source *source, witness *input, rf_error *error)
+static rf_status read_page_index(rf_input_file *source, witness *input, rf_error *error)
 {
     const rf_chunk *chunk = &input->chunk;
     if (!input->has_chunk || chunk->column_index.size == 0 || chunk->data_pages == 1 ||
@@ -172,7 +172,7 @@ static rf_status judge(trial *job, const rf_files *files, int64_t group, rf_cand
 }
 
 rf_status rf_files_judge(const rf_origin *origin, const rf_program *predicate, int64_t group,
-                         rf_meter *meter, rf_candidates *candidates, rf_error *error)
+                         rf_io *io, rf_candidates *candidates, rf_error *error)
 {
     const rf_files *files = (const rf_files *)origin;
     trial job = {.predicate = predicate,
@@ -182,7 +182,7 @@ rf_status rf_files_judge(const rf_origin *origin, const rf_program *predicate, i
     job.witnesses = rf_alloc(room, sizeof *job.witnesses);
     job.bounds = rf_alloc(room, sizeof *job.bounds);
     rf_file_init(&job.file, files->storage, &files->listing.entries[origin->group_files[group]],
-                 meter);
+                 io);
     const rf_status status = job.witnesses && job.bounds
                                  ? judge(&job, files, group, candidates, error)
                                  : rf_out_of_memory(error);

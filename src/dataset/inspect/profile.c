@@ -7,9 +7,9 @@
 #include <string.h>
 
 #include "column/decimal.h"
+#include "io/file.h"
 #include "parquet/page_header.h"
 #include "parquet/statistics.h"
-#include "storage/file.h"
 
 enum {
     MIN_TELLING_ROWS = 4, /* The ranges of smaller row groups are apart by chance. */
@@ -270,7 +270,7 @@ static rf_status runs_within(const rf_origin *origin, int32_t column, rf_group_s
 }
 
 /* The larger of a chunk's first two pages: a dictionary may come before the first data page. */
-static rf_status measure_pages(rf_source *source, const rf_chunk *chunk, int64_t *page_bytes,
+static rf_status measure_pages(rf_input_file *source, const rf_chunk *chunk, int64_t *page_bytes,
                                rf_error *error)
 {
     const int64_t end = chunk->pages.offset + chunk->pages.size;

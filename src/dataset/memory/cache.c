@@ -18,7 +18,7 @@
 #include "dataset/internal.h"
 #include "dataset/memory/cache_file.h"
 #include "dataset/sweep.h"
-#include "storage/output.h"
+#include "io/output.h"
 
 #define DRAFT_PREFIX ".rowfeed-"
 #define DRAFT_SUFFIX ".draft"

@@ -38,7 +38,7 @@ rf_status rf_resident_decode(const rf_dataset *dataset, const rf_sweep_options *
     return status;
 }
 
-rf_status rf_dataset_load(const rf_dataset *dataset, const rf_work *work, rf_meter *meter,
+rf_status rf_dataset_load(const rf_dataset *dataset, const rf_work *work, rf_io *io,
                           rf_dataset **loaded, rf_error *error)
 {
     RF_TRY(rf_check_readable(dataset, "load", error));
@@ -46,7 +46,7 @@ rf_status rf_dataset_load(const rf_dataset *dataset, const rf_work *work, rf_met
         *loaded = rf_dataset_retain(dataset);
         return RF_OK;
     }
-    const rf_sweep_options options = {.stage = "loading", .work = work, .meter = meter};
+    const rf_sweep_options options = {.stage = "loading", .work = work, .io = io};
     const rf_costs *costs;
     rf_resident *resident;
     RF_TRY(rf_dataset_costs(dataset, &costs, error));

@@ -77,10 +77,10 @@ typedef struct resident_place {
 } resident_place;
 
 static rf_status open_place(const rf_origin *origin, const int32_t *columns, int32_t count,
-                            rf_meter *meter, rf_place **place, rf_error *error)
+                            rf_io *io, rf_place **place, rf_error *error)
 {
     (void)count;
-    (void)meter;
+    (void)io;
     resident_place *opened = rf_alloc(1, sizeof *opened);
     if (!opened)
         return rf_out_of_memory(error);

@@ -1,6 +1,6 @@
 /* Local files are read with pread, never mapped, so one that shrinks is an error and not a signal.
  * Reads are followed by a look at the file, to see that it is unchanged. */
-#include "storage/file.h"
+#include "io/file.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -12,9 +12,9 @@
 #endif
 
 #include "base/math.h"
-#include "storage/local.h"
-#include "storage/path.h"
-#include "storage/tree.h"
+#include "io/local.h"
+#include "io/path.h"
+#include "io/tree.h"
 
 static rf_status fail_changed(rf_error *error, rf_status status, const char *what)
 {
@@ -106,7 +106,7 @@ static rf_status read_locally(rf_file *file, int64_t offset, size_t size, uint8_
     return fail_reading(error, failure);
 }
 
-static rf_status read_in_series(rf_source *source, int64_t offset, size_t size, void *out,
+static rf_status read_in_series(rf_input_file *source, int64_t offset, size_t size, void *out,
                                 rf_error *error)
 {
     rf_reads *reads = (rf_reads *)source;
@@ -132,29 +132,29 @@ rf_status rf_reads_end(const rf_reads *reads, rf_status status, rf_error *error)
     const rf_file *file = reads->file;
     if (reads->bytes == 0)
         return status;
-    if (file->meter) {
-        file->meter->bytes += reads->bytes;
-        file->meter->nanoseconds += reads->nanoseconds;
+    if (file->io) {
+        file->io->bytes += reads->bytes;
+        file->io->nanoseconds += reads->nanoseconds;
     }
     if (!file->source.remote)
         RF_TRY(check_unchanged(file->entry, file->descriptor - 1, error));
     return status;
 }
 
-static rf_status read_file(rf_source *source, int64_t offset, size_t size, void *out,
+static rf_status read_file(rf_input_file *source, int64_t offset, size_t size, void *out,
                            rf_error *error)
 {
     rf_reads one = rf_reads_start((rf_file *)source);
     return rf_reads_end(&one, read_in_series(&one.source, offset, size, out, error), error);
 }
 
-void rf_file_init(rf_file *file, rf_storage *storage, const rf_entry *entry, rf_meter *meter)
+void rf_file_init(rf_file *file, rf_storage *storage, const rf_entry *entry, rf_io *io)
 {
-    file->source =
-        (rf_source){.read = read_file, .size = entry->size, .remote = rf_is_url(entry->location)};
+    file->source = (rf_input_file){
+        .read = read_file, .size = entry->size, .remote = rf_is_url(entry->location)};
     file->storage = storage;
     file->entry = entry;
-    file->meter = meter;
+    file->io = io;
     atomic_init(&file->descriptor, 0);
 }
 

@@ -1,8 +1,8 @@
 /* From the paths that a user gives to the files that they name. */
-#ifndef RF_STORAGE_LISTING_H
-#define RF_STORAGE_LISTING_H
+#ifndef RF_IO_LISTING_H
+#define RF_IO_LISTING_H
 
-#include "storage/storage.h"
+#include "io/storage.h"
 
 /* Which files of a folder are data. A file that is named, or that a glob's last part matches by
  * more than `*`, always is. */

@@ -1,9 +1,9 @@
 /* Finds the files that one of a user's paths names. */
-#ifndef RF_STORAGE_SEARCH_H
-#define RF_STORAGE_SEARCH_H
+#ifndef RF_IO_SEARCH_H
+#define RF_IO_SEARCH_H
 
-#include "storage/listing.h"
-#include "storage/tree.h"
+#include "io/listing.h"
+#include "io/tree.h"
 
 typedef struct rf_match {
     rf_node node;

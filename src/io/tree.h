@@ -1,8 +1,8 @@
 /* The local file system and a store, seen as the same tree of folders and files. */
-#ifndef RF_STORAGE_TREE_H
-#define RF_STORAGE_TREE_H
+#ifndef RF_IO_TREE_H
+#define RF_IO_TREE_H
 
-#include "storage/store.h"
+#include "io/store.h"
 
 typedef enum rf_node_kind {
     RF_NODE_UNSEEN, /* Only its name is known. */

@@ -6,7 +6,7 @@
 #include "base/math.h"
 #include "base/random.h"
 #include "base/threads.h"
-#include "storage/store.h"
+#include "io/store.h"
 
 enum { FIRST_PAUSE_MS = 100, LONGEST_PAUSE_MS = 10000, NAP_MS = 10 };
 

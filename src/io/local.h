@@ -1,6 +1,6 @@
 /* What listing and reading must agree on about a local file. */
-#ifndef RF_STORAGE_LOCAL_H
-#define RF_STORAGE_LOCAL_H
+#ifndef RF_IO_LOCAL_H
+#define RF_IO_LOCAL_H
 
 #include <stdint.h>
 #include <sys/stat.h>

@@ -1,8 +1,8 @@
 /* Calls to a store, for this layer alone. Those that only look are tried again. */
-#ifndef RF_STORAGE_STORE_H
-#define RF_STORAGE_STORE_H
+#ifndef RF_IO_STORE_H
+#define RF_IO_STORE_H
 
-#include "storage/storage.h"
+#include "io/storage.h"
 
 /* The store, or a failure that says that there is none. */
 rf_status rf_storage_store(const rf_storage *storage, const rf_store **store, rf_error *error);

@@ -1,5 +1,5 @@
 /* Locations: telling URLs from local paths, tidying both, and hiding a URL's credentials. */
-#include "storage/path.h"
+#include "io/path.h"
 
 #include <errno.h>
 #include <limits.h>

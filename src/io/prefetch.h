@@ -1,40 +1,40 @@
 /* Bytes of a store, fetched before they are read.
  *
- * A prefetcher serves one reader of many columns. Each column has a lane: an rf_source that one
+ * A prefetcher serves one reader of many columns. Each column has a lane: an rf_input_file that one
  * thread reads at a time. In a round, the reader says which bytes each lane will want; those that
  * are not held yet are merged into few requests, which run side by side. What a lane holds and no
- * longer wants is freed, so memory is one round's bytes and what the meter allows besides. A read
+ * longer wants is freed, so memory is one round's bytes and what the io allows besides. A read
  * of other bytes is a request. */
-#ifndef RF_STORAGE_PREFETCH_H
-#define RF_STORAGE_PREFETCH_H
+#ifndef RF_IO_PREFETCH_H
+#define RF_IO_PREFETCH_H
 
-#include "base/source.h"
 #include "base/threads.h"
-#include "storage/storage.h"
+#include "io/input_file.h"
+#include "io/storage.h"
 
 typedef struct rf_prefetcher rf_prefetcher;
 
-/* `meter` may be NULL. The storage, the meter and every entry outlive the prefetcher. */
-rf_status rf_prefetcher_open(rf_storage *storage, rf_meter *meter, int32_t lanes,
+/* `io` may be NULL. The storage, the io and every entry outlive the prefetcher. */
+rf_status rf_prefetcher_open(rf_storage *storage, rf_io *io, int32_t lanes,
                              rf_prefetcher **prefetcher, rf_error *error);
 /* Stop the pools first. */
 void rf_prefetcher_close(rf_prefetcher *prefetcher);
 
 /* Turns a lane to a file. A lane's source always has the same address. */
-rf_source *rf_prefetcher_source(rf_prefetcher *prefetcher, int32_t lane, const rf_entry *entry);
+rf_input_file *rf_prefetcher_source(rf_prefetcher *prefetcher, int32_t lane, const rf_entry *entry);
 
 /* Adds to the next round. `limit` is where the bytes that may follow `extent` in later rounds end:
  * its column chunk's end. Bytes up to there are kept if held, and may be fetched early.
  *
  * `passing` bytes are only stepped through on the way to others, and can be many. They are fetched
- * ahead while the meter's spare limit allows, and are shared with its other prefetchers. */
+ * ahead while the io's spare limit allows, and are shared with its other prefetchers. */
 void rf_prefetcher_want(rf_prefetcher *prefetcher, int32_t lane, const rf_entry *entry,
                         rf_extent extent, int64_t limit, bool passing);
 
-/* Runs the round on `io`, then submits `then` to `pool`. No lane is used meanwhile. A failure
- * shows when the bytes are read. */
-void rf_prefetcher_start(rf_prefetcher *prefetcher, rf_pool *io, rf_pool *pool, rf_task *then,
-                         int priority);
+/* Runs the round on `fetch_pool`, then submits `then` to `pool`. No lane is used meanwhile. A
+ * failure shows when the bytes are read. */
+void rf_prefetcher_start(rf_prefetcher *prefetcher, rf_pool *fetch_pool, rf_pool *pool,
+                         rf_task *then, int priority);
 
 /* Runs the round and waits for it, for a reader that has no pools. */
 void rf_prefetcher_run(rf_prefetcher *prefetcher);

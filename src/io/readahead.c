@@ -1,4 +1,4 @@
-#include "storage/advice.h"
+#include "io/readahead.h"
 
 #include <fcntl.h>
 #include <stdlib.h>
@@ -18,12 +18,12 @@ typedef struct rf_advised {
     int64_t start, end;
 } rf_advised;
 
-void rf_advice_add(rf_advice *advice, const rf_entry *entry, rf_extent extent)
+void rf_readahead_add(rf_readahead *readahead, const rf_entry *entry, rf_extent extent)
 {
     rf_error ignored;
-    if (rf_grow((void *)&advice->ranges, &advice->capacity, advice->count + 1, sizeof(rf_advised),
-                &ignored) == RF_OK)
-        advice->ranges[advice->count++] =
+    if (rf_grow((void *)&readahead->ranges, &readahead->capacity, readahead->count + 1,
+                sizeof(rf_advised), &ignored) == RF_OK)
+        readahead->ranges[readahead->count++] =
             (rf_advised){entry, extent.offset, extent.offset + extent.size};
 }
 
@@ -67,16 +67,16 @@ static void advise_file(const rf_advised *range, const rf_advised *end)
     close(descriptor);
 }
 
-void rf_advice_give(rf_advice *advice)
+void rf_readahead_start(rf_readahead *readahead)
 {
-    rf_advised *ranges = advice->ranges;
-    if (advice->count > 0)
-        qsort(ranges, advice->count, sizeof *ranges, by_place);
-    for (size_t first = 0, end = 0; first < advice->count; first = end) {
-        while (end < advice->count && ranges[end].entry == ranges[first].entry)
+    rf_advised *ranges = readahead->ranges;
+    if (readahead->count > 0)
+        qsort(ranges, readahead->count, sizeof *ranges, by_place);
+    for (size_t first = 0, end = 0; first < readahead->count; first = end) {
+        while (end < readahead->count && ranges[end].entry == ranges[first].entry)
             end++;
         advise_file(ranges + first, ranges + end);
     }
     rf_free(ranges);
-    *advice = (rf_advice){0};
+    *readahead = (rf_readahead){0};
 }

@@ -1,7 +1,7 @@
 /* Where files lie: the local file system, and an optional store for every path that has "://".
  * Calls to the store are tried again while they fail in passing. */
-#ifndef RF_STORAGE_STORAGE_H
-#define RF_STORAGE_STORAGE_H
+#ifndef RF_IO_STORAGE_H
+#define RF_IO_STORAGE_H
 
 #include "base/memory.h"
 

@@ -1,6 +1,6 @@
 /* A local file is written under a hidden name that no other process shares, so that listings pass
  * over it and a crash leaves no half of a visible file. */
-#include "storage/output.h"
+#include "io/output.h"
 
 #include <assert.h>
 #include <errno.h>
@@ -12,8 +12,8 @@
 #include <unistd.h>
 
 #include "base/random.h"
-#include "storage/path.h"
-#include "storage/store.h"
+#include "io/path.h"
+#include "io/store.h"
 
 enum { GATHER_SIZE = 256 << 10, NAME_TRIES = 16 };
 

@@ -2,7 +2,7 @@
  * is at most the product of the two lengths. */
 #include <string.h>
 
-#include "storage/path.h"
+#include "io/path.h"
 
 bool rf_has_wildcard(const char *text, size_t length)
 {

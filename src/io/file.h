@@ -1,21 +1,22 @@
-/* A listed file as an rf_source. A read fails once the file is no longer what the listing saw. */
-#ifndef RF_STORAGE_FILE_H
-#define RF_STORAGE_FILE_H
+/* A listed file as an rf_input_file. A read fails once the file is no longer what the listing saw.
+ */
+#ifndef RF_IO_FILE_H
+#define RF_IO_FILE_H
 
-#include "base/source.h"
-#include "storage/storage.h"
+#include "io/input_file.h"
+#include "io/storage.h"
 
 /* Embedded in its user. All zeros is at rest. */
 typedef struct rf_file {
-    rf_source source; /* Read through this. */
+    rf_input_file source; /* Read through this. */
     rf_storage *storage;
     const rf_entry *entry;
-    rf_meter *meter;
+    rf_io *io;
     _Atomic int descriptor; /* Plus one; the first read of a local file opens it. */
 } rf_file;
 
-/* Touches no file. `meter` may be NULL. The storage, the entry and the meter outlive the file. */
-void rf_file_init(rf_file *file, rf_storage *storage, const rf_entry *entry, rf_meter *meter);
+/* Touches no file. `io` may be NULL. The storage, the entry and the io outlive the file. */
+void rf_file_init(rf_file *file, rf_storage *storage, const rf_entry *entry, rf_io *io);
 
 /* Closes the descriptor, while no read is under way. The next read opens it again. This is all the
  * clean-up that a file needs. */
@@ -24,7 +25,7 @@ void rf_file_rest(rf_file *file);
 /* One thread's series of reads from a file. They share the look at the file that otherwise
  * follows each, which costs as much as a small read. */
 typedef struct rf_reads {
-    rf_source source;
+    rf_input_file source;
     rf_file *file;
     int64_t bytes, nanoseconds;
 } rf_reads;

@@ -1,14 +1,14 @@
 /* A path is read in the most literal way that finds something: as one name, then as names joined
  * by commas, and each of those as a name before it is read as a glob. */
-#include "storage/search.h"
+#include "io/search.h"
 
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "storage/file.h"
-#include "storage/names.h"
-#include "storage/path.h"
+#include "io/file.h"
+#include "io/names.h"
+#include "io/path.h"
 
 enum {
     MOST_COMMAS = 8, /* In one name of a list that commas join. */

@@ -1,6 +1,6 @@
 /* A name decides where it can, so that listing reads next to nothing, and so that a damaged file
  * with a data file's name is reported and not passed over. */
-#include "storage/names.h"
+#include "io/names.h"
 
 #include <string.h>
 #include <strings.h>

@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/threads.h"
-#include "storage/path.h"
-#include "storage/search.h"
+#include "io/path.h"
+#include "io/search.h"
 
 typedef struct lister {
     const rf_listing_request *request;

@@ -1,8 +1,8 @@
 /* The text of paths, URLs and globs. */
-#ifndef RF_STORAGE_PATH_H
-#define RF_STORAGE_PATH_H
+#ifndef RF_IO_PATH_H
+#define RF_IO_PATH_H
 
-#include "storage/storage.h"
+#include "io/storage.h"
 
 /* Where the names inside `folder` begin, in their own locations. */
 size_t rf_path_inside(const char *folder);

@@ -1,9 +1,9 @@
 /* Files that appear whole or not at all. A local one is written under a hidden name beside its
  * own, synced and renamed; a store's is an upload. Messages name the file. */
-#ifndef RF_STORAGE_OUTPUT_H
-#define RF_STORAGE_OUTPUT_H
+#ifndef RF_IO_OUTPUT_H
+#define RF_IO_OUTPUT_H
 
-#include "storage/storage.h"
+#include "io/storage.h"
 
 typedef struct rf_output_file rf_output_file;
 

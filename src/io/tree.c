@@ -1,6 +1,6 @@
 /* Local folders are read a level at a time, and a child is examined only if its name matters.
  * A store's listing is flat and sorted, so a folder is a run of it. */
-#include "storage/tree.h"
+#include "io/tree.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -9,8 +9,8 @@
 #include <string.h>
 
 #include "base/threads.h"
-#include "storage/local.h"
-#include "storage/path.h"
+#include "io/local.h"
+#include "io/path.h"
 
 const char *rf_tree_show(const rf_tree *tree, const char *location, rf_arena *arena)
 {

@@ -1,15 +1,15 @@
 /* A round drops what the lanes have passed, finds the holes in what they want, and lays those out
  * file by file into requests. A lane's pieces are views of the requests' buffers; a piece that
  * outlives its round is copied, so that a short tail does not keep a whole request alive. Requests
- * with passing bytes go to the commons, where every later round of any prefetcher looks first.
+ * with passing bytes go to the cache, where every later round of any prefetcher looks first.
  * Running short of memory while planning only means that less is fetched ahead. */
-#include "storage/prefetch.h"
+#include "io/prefetch.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/math.h"
-#include "storage/lane.h"
+#include "io/lane.h"
 
 enum {
     LARGEST_REQUEST = 2 << 20,
@@ -115,11 +115,11 @@ static void begin_round(rf_fetch_lane *self)
 
 static int64_t spare_limit(const rf_prefetcher *self)
 {
-    const int64_t limit = self->meter->spare_limit;
+    const int64_t limit = self->io->spare_limit;
     return limit > 0 ? limit : USUAL_SPARE_LIMIT;
 }
 
-/* What the commons keeps between rounds. The rest is left for the rounds' own bytes. */
+/* What the cache keeps between rounds. The rest is left for the rounds' own bytes. */
 static int64_t kept_part(int64_t limit)
 {
     return limit / 3 * 2;
@@ -129,7 +129,7 @@ static int64_t kept_part(int64_t limit)
  * they may take more than the limit. That is as streams start, when their window is still empty. */
 static bool reserve_passing(rf_prefetcher *self, int64_t bytes)
 {
-    if (!rf_commons_trim(self->commons, spare_limit(self) / 2 * 3 - self->passing_bytes - bytes))
+    if (!rf_range_cache_trim(self->cache, spare_limit(self) / 2 * 3 - self->passing_bytes - bytes))
         return false;
     self->passing_bytes += bytes;
     return true;
@@ -167,7 +167,7 @@ static int64_t hole_end(const rf_fetch_lane *self, const rf_byte_span *want, int
         return want->end;
     const rf_prefetcher *owner = self->owner;
     const int64_t early =
-        owner->meter->spare_limit / EARLY_DIVISOR / rf_commons_members(owner->commons);
+        owner->io->spare_limit / EARLY_DIVISOR / rf_range_cache_members(owner->cache);
     for (size_t i = 0; i < self->earlier.count; i++) {
         const rf_byte_span *before = &self->earlier.items[i];
         if (before->entry == want->entry && before->limit == want->limit)
@@ -189,7 +189,7 @@ static bool provide(rf_fetch_lane *self, const rf_byte_span *want, int64_t *at)
         *at = held->span.end;
         return true;
     }
-    rf_range *shared = rf_commons_find(owner->commons, want->entry, *at, &span.end);
+    rf_range *shared = rf_range_cache_find(owner->cache, want->entry, *at, &span.end);
     span.end = rf_min(span.end, shared ? shared->end : hole_end(self, want, *at));
     const bool provided = shared
                               ? borrow(self, span, shared)
@@ -235,8 +235,8 @@ static void run_request(rf_task *task, int worker);
 static bool is_worth_sharing(const rf_prefetcher *self, const rf_byte_span *holes, size_t count,
                              int64_t end)
 {
-    const int64_t room = kept_part(self->meter->spare_limit) - rf_commons_bytes(self->commons);
-    const bool may_share = rf_commons_members(self->commons) > 1 && end - holes->start <= room;
+    const int64_t room = kept_part(self->io->spare_limit) - rf_range_cache_bytes(self->cache);
+    const bool may_share = rf_range_cache_members(self->cache) > 1 && end - holes->start <= room;
     for (size_t i = 0; i < count; i++)
         if (holes[i].passing || (may_share && holes[i].end < holes[i].limit))
             return true;
@@ -251,7 +251,7 @@ static bool add_request(rf_prefetcher *self, const rf_byte_span *holes, size_t c
     self->requests[self->request_count++] = (rf_request){{run_request, NULL}, self, range};
     const bool is_shared = is_worth_sharing(self, holes, count, end);
     if (is_shared)
-        rf_commons_add(self->commons, range);
+        rf_range_cache_add(self->cache, range);
     for (size_t i = 0; i < count; i++) {
         rf_fetch_lane *target = &self->lanes[holes[i].lane];
         rf_byte_span span = holes[i];
@@ -296,13 +296,13 @@ static void plan_round(rf_prefetcher *self)
     }
     self->failed_entry = NULL;
     self->holes.count = 0;
-    rf_commons_lock(self->commons);
+    rf_range_cache_lock(self->cache);
     release_ranges(self);
-    rf_commons_trim(self->commons, kept_part(spare_limit(self)));
+    rf_range_cache_trim(self->cache, kept_part(spare_limit(self)));
     for (int32_t i = 0; i < self->lane_count; i++)
         find_holes(&self->lanes[i]);
     add_requests(self);
-    rf_commons_unlock(self->commons);
+    rf_range_cache_unlock(self->cache);
 }
 
 /* ---- Running it ---- */
@@ -311,12 +311,12 @@ static void plan_round(rf_prefetcher *self)
  * then fetch for themselves. */
 static void fill(rf_prefetcher *self, rf_range *range)
 {
-    if (self->failed_entry != NULL || !rf_commons_claim(self->commons, range))
+    if (self->failed_entry != NULL || !rf_range_cache_claim(self->cache, range))
         return;
     rf_error error;
     const rf_status status =
         rf_fetch_range(self, range->entry, range->start, range->end, range->buffer.data, &error);
-    rf_commons_settle(self->commons, range, status == RF_OK);
+    rf_range_cache_settle(self->cache, range, status == RF_OK);
     const rf_entry *none = NULL;
     if (status != RF_OK && atomic_compare_exchange_strong(&self->failed_entry, &none, range->entry))
         self->error = error;
@@ -354,8 +354,8 @@ static rf_status run_item(void *context, int64_t item, int worker, rf_error *err
     return RF_OK;
 }
 
-void rf_prefetcher_start(rf_prefetcher *prefetcher, rf_pool *io, rf_pool *pool, rf_task *then,
-                         int priority)
+void rf_prefetcher_start(rf_prefetcher *prefetcher, rf_pool *fetch_pool, rf_pool *pool,
+                         rf_task *then, int priority)
 {
     plan_round(prefetcher);
     prefetcher->pool = pool;
@@ -363,9 +363,9 @@ void rf_prefetcher_start(rf_prefetcher *prefetcher, rf_pool *io, rf_pool *pool, 
     prefetcher->priority = priority;
     prefetcher->unfinished = prefetcher->request_count + 1;
     for (size_t i = 0; i < prefetcher->request_count; i++)
-        rf_pool_submit(io, &prefetcher->requests[i].task, priority);
+        rf_pool_submit(fetch_pool, &prefetcher->requests[i].task, priority);
     if (prefetcher->borrowed_count > 0)
-        rf_pool_submit(io, &prefetcher->borrowing.task, priority);
+        rf_pool_submit(fetch_pool, &prefetcher->borrowing.task, priority);
     else
         count_finished(prefetcher);
 }
@@ -403,15 +403,15 @@ void rf_prefetcher_rest(rf_prefetcher *prefetcher)
                 rf_lane_drop(self, i);
         }
     }
-    rf_commons_lock(prefetcher->commons);
+    rf_range_cache_lock(prefetcher->cache);
     release_ranges(prefetcher);
-    rf_commons_trim(prefetcher->commons, kept_part(spare_limit(prefetcher)));
-    rf_commons_unlock(prefetcher->commons);
+    rf_range_cache_trim(prefetcher->cache, kept_part(spare_limit(prefetcher)));
+    rf_range_cache_unlock(prefetcher->cache);
 }
 
 /* ---- The handle ---- */
 
-rf_status rf_prefetcher_open(rf_storage *storage, rf_meter *meter, int32_t lanes,
+rf_status rf_prefetcher_open(rf_storage *storage, rf_io *io, int32_t lanes,
                              rf_prefetcher **prefetcher, rf_error *error)
 {
     rf_prefetcher *self = *prefetcher =
@@ -419,14 +419,14 @@ rf_status rf_prefetcher_open(rf_storage *storage, rf_meter *meter, int32_t lanes
     if (!self)
         return rf_out_of_memory(error);
     self->storage = storage;
-    self->meter = meter ? meter : &self->own_meter;
+    self->io = io ? io : &self->own_io;
     self->borrowing = (rf_request){{run_request, NULL}, self, NULL};
     self->lane_count = lanes;
     for (int32_t i = 0; i < lanes; i++)
         self->lanes[i] =
             (rf_fetch_lane){.source = {.read = rf_lane_read, .remote = true}, .owner = self};
-    self->commons = rf_commons_join(self->meter);
-    if (self->commons)
+    self->cache = rf_range_cache_join(self->io);
+    if (self->cache)
         return RF_OK;
     rf_prefetcher_close(self);
     *prefetcher = NULL;
@@ -447,14 +447,14 @@ void rf_prefetcher_close(rf_prefetcher *prefetcher)
         rf_free(each->coming.items);
     }
     release_ranges(prefetcher);
-    rf_commons_leave(prefetcher->commons);
+    rf_range_cache_leave(prefetcher->cache);
     rf_free((void *)prefetcher->borrowed);
     rf_free(prefetcher->requests);
     rf_free(prefetcher->holes.items);
     rf_free(prefetcher);
 }
 
-rf_source *rf_prefetcher_source(rf_prefetcher *prefetcher, int32_t lane, const rf_entry *entry)
+rf_input_file *rf_prefetcher_source(rf_prefetcher *prefetcher, int32_t lane, const rf_entry *entry)
 {
     rf_fetch_lane *self = &prefetcher->lanes[lane];
     self->entry = entry;

@@ -1,9 +1,9 @@
 /* A prefetcher's parts, shared by the planning of rounds and the reading of lanes. */
-#ifndef RF_STORAGE_LANE_H
-#define RF_STORAGE_LANE_H
+#ifndef RF_IO_LANE_H
+#define RF_IO_LANE_H
 
-#include "storage/commons.h"
-#include "storage/prefetch.h"
+#include "io/prefetch.h"
+#include "io/range_cache.h"
 
 /* Bytes [start, end) of a file, in a chunk that ends at `limit`. */
 typedef struct rf_byte_span {
@@ -32,11 +32,11 @@ typedef struct rf_fetched {
     int ignored_rounds;
     bool is_view; /* Keeps a whole request's memory alive. */
     bool is_read_ahead;
-    bool is_shared; /* Of the commons, where the next round looks for it again. */
+    bool is_shared; /* Of the cache, where the next round looks for it again. */
 } rf_fetched;
 
 typedef struct rf_fetch_lane {
-    rf_source source;
+    rf_input_file source;
     rf_prefetcher *owner;
     const rf_entry *entry;
     rf_byte_spans wanted, coming; /* In the last round, and in the next. */
@@ -47,14 +47,14 @@ typedef struct rf_fetch_lane {
 
 struct rf_prefetcher {
     rf_storage *storage;
-    rf_meter *meter;
-    rf_meter own_meter; /* Stands in for none. */
-    rf_commons *commons;
+    rf_io *io;
+    rf_io own_io; /* Stands in for none. */
+    rf_range_cache *cache;
     int64_t want_count, passing_bytes; /* Of the round that is being planned. */
     rf_byte_spans holes;
     rf_request *requests;
     size_t request_count, request_capacity;
-    rf_range **borrowed; /* What the round needs of the commons. */
+    rf_range **borrowed; /* What the round needs of the cache. */
     size_t borrowed_count, borrowed_capacity;
     rf_request borrowing; /* Waits for those. */
     _Atomic size_t unfinished;
@@ -79,6 +79,7 @@ rf_status rf_fetch_range(const rf_prefetcher *self, const rf_entry *entry, int64
                          int64_t end, void *out, rf_error *error);
 
 /* The `read` of a lane's source. */
-rf_status rf_lane_read(rf_source *source, int64_t offset, size_t size, void *out, rf_error *error);
+rf_status rf_lane_read(rf_input_file *source, int64_t offset, size_t size, void *out,
+                       rf_error *error);
 
 #endif

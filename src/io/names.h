@@ -1,8 +1,8 @@
 /* What a file's name says of whether it is data, for files that a folder holds. */
-#ifndef RF_STORAGE_NAMES_H
-#define RF_STORAGE_NAMES_H
+#ifndef RF_IO_NAMES_H
+#define RF_IO_NAMES_H
 
-#include "storage/listing.h"
+#include "io/listing.h"
 
 typedef enum rf_name_verdict {
     RF_NOT_DATA,

@@ -1,11 +1,11 @@
 /* Serves a lane's reads from its pieces. Where a plan fell short it reads ahead, within the chunk.
  */
-#include "storage/lane.h"
+#include "io/lane.h"
 
 #include <string.h>
 
 #include "base/math.h"
-#include "storage/file.h"
+#include "io/file.h"
 
 enum { READ_AHEAD = 512 << 10, PASSING_READ_AHEAD = 4 << 20 };
 
@@ -44,7 +44,7 @@ rf_status rf_fetch_range(const rf_prefetcher *self, const rf_entry *entry, int64
                          int64_t end, void *out, rf_error *error)
 {
     rf_file file;
-    rf_file_init(&file, self->storage, entry, self->meter);
+    rf_file_init(&file, self->storage, entry, self->io);
     const rf_status status =
         file.source.read(&file.source, start, (size_t)(end - start), out, error);
     rf_file_rest(&file);
@@ -116,7 +116,8 @@ static rf_status read_some(rf_fetch_lane *self, int64_t *offset, int64_t end, ui
     return RF_OK;
 }
 
-rf_status rf_lane_read(rf_source *source, int64_t offset, size_t size, void *out, rf_error *error)
+rf_status rf_lane_read(rf_input_file *source, int64_t offset, size_t size, void *out,
+                       rf_error *error)
 {
     const int64_t end = offset + (int64_t)size;
     drop_passed_read_ahead((rf_fetch_lane *)source, offset);
