@@ -52,7 +52,7 @@ static bool is_small(const rf_program *program)
 {
     int64_t growth = 1;
     for (int32_t i = 0; i < program->step_count; i++) {
-        const rf_node *node = program->steps[i].node;
+        const rf_expr_node *node = program->steps[i].node;
         if (node->function && strcmp(node->function->name, "lookup") == 0)
             growth *= rf_column_bytes(node->args[1]->constant) / 8 + 1;
         if (growth * cells_of(node->type) > MOST_GROWTH)
@@ -76,7 +76,7 @@ static void try_text(const char *text, const rf_column *table)
     if (is_small(program)) {
         check_rows(program, table);
         if (rf_predicate_compile(&scope, text, &predicate, &error) == RF_OK)
-            check_verdicts(predicate, table);
+            check_pruning(predicate, table);
     }
     rf_program_release(predicate);
     rf_program_release(program);

@@ -58,7 +58,7 @@ static bool convert_value(rf_value value, const rf_type *to, uint8_t *out)
         !rf_value_parse((const char *)value.bytes, value.size, to, &value))
         return false;
     if (to->kind != RF_BOOL)
-        return rf_value_store(&value, to, out) != RF_MISFIT;
+        return rf_value_store(&value, to, out) != RF_UNREPRESENTABLE;
     *out = rf_value_real(&value) != 0;
     return true;
 }

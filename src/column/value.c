@@ -54,17 +54,17 @@ static unsigned pop_digit(rf_decimal *decimal)
     return (unsigned)rest;
 }
 
-static rf_fit rescale(rf_decimal *decimal, int32_t scale)
+static rf_conversion rescale(rf_decimal *decimal, int32_t scale)
 {
-    rf_fit fit = RF_FITS;
+    rf_conversion conversion = RF_EXACT;
     for (; decimal->scale < scale && !is_zero(decimal); decimal->scale++)
         if (!rf_decimal_push(decimal, 0))
-            return RF_MISFIT;
+            return RF_UNREPRESENTABLE;
     for (; decimal->scale > scale && !is_zero(decimal); decimal->scale--)
         if (pop_digit(decimal))
-            fit = RF_ROUNDED;
+            conversion = RF_ROUNDED;
     decimal->scale = scale;
-    return fit;
+    return conversion;
 }
 
 static rf_decimal as_decimal(const rf_value *value)
@@ -160,9 +160,9 @@ static rf_ordering reversed(rf_ordering order)
 
 static rf_ordering order_magnitudes(rf_decimal a, rf_decimal b)
 {
-    if (a.scale < b.scale && rescale(&a, b.scale) == RF_MISFIT)
+    if (a.scale < b.scale && rescale(&a, b.scale) == RF_UNREPRESENTABLE)
         return RF_GREATER;
-    if (b.scale < a.scale && rescale(&b, a.scale) == RF_MISFIT)
+    if (b.scale < a.scale && rescale(&b, a.scale) == RF_UNREPRESENTABLE)
         return RF_LESS;
     int i = LIMBS - 1;
     while (i > 0 && a.limbs[i] == b.limbs[i])
@@ -207,35 +207,38 @@ rf_ordering rf_value_order(const rf_value *a, const rf_value *b)
     return ORDER(a->integer, b->integer);
 }
 
-static rf_fit store_integer(rf_int128 integer, const rf_type *type, rf_fit fit, void *out)
+static rf_conversion store_integer(rf_int128 integer, const rf_type *type, rf_conversion conversion,
+                                   void *out)
 {
     const bool sign = rf_is_signed(type) || rf_is_temporal(type);
     const rf_int128 above = (rf_int128)1 << (type->kind == RF_BOOL ? 1 : 8 * type->width - sign);
     if (integer >= above || integer < (sign ? -above : 0))
-        return RF_MISFIT;
+        return RF_UNREPRESENTABLE;
     memcpy(out, &integer, (size_t)type->width);
-    return fit;
+    return conversion;
 }
 
-static rf_fit store_whole(const rf_value *value, const rf_type *type, void *out)
+static rf_conversion store_whole(const rf_value *value, const rf_type *type, void *out)
 {
     if (value->kind == RF_VALUE_INTEGER)
-        return store_integer(value->integer, type, RF_FITS, out);
+        return store_integer(value->integer, type, RF_EXACT, out);
     if (value->kind == RF_VALUE_REAL) {
         if (!(fabs(value->real) <= 0x1p64))
-            return RF_MISFIT;
+            return RF_UNREPRESENTABLE;
         const rf_int128 whole = (rf_int128)value->real;
-        return store_integer(whole, type, (double)whole == value->real ? RF_FITS : RF_ROUNDED, out);
+        return store_integer(whole, type, (double)whole == value->real ? RF_EXACT : RF_ROUNDED,
+                             out);
     }
     rf_decimal decimal = value->decimal;
-    const rf_fit fit = rescale(&decimal, 0);
-    if (fit == RF_MISFIT || decimal.limbs[1] || decimal.limbs[2] || decimal.limbs[3])
-        return RF_MISFIT;
+    const rf_conversion conversion = rescale(&decimal, 0);
+    if (conversion == RF_UNREPRESENTABLE || decimal.limbs[1] || decimal.limbs[2] ||
+        decimal.limbs[3])
+        return RF_UNREPRESENTABLE;
     const rf_int128 size = decimal.limbs[0];
-    return store_integer(decimal.negative ? -size : size, type, fit, out);
+    return store_integer(decimal.negative ? -size : size, type, conversion, out);
 }
 
-static rf_fit store_float(const rf_value *value, const rf_type *type, void *out)
+static rf_conversion store_float(const rf_value *value, const rf_type *type, void *out)
 {
     const double real = rf_value_real(value);
     union {
@@ -246,51 +249,52 @@ static rf_fit store_float(const rf_value *value, const rf_type *type, void *out)
     rf_convert_numbers(RF_FLOAT64, &real, NULL, 1, type->kind, &raw);
     const rf_value stored = rf_value_of(type, &raw, 0);
     if (isinf(stored.real) && !isinf(real))
-        return RF_MISFIT;
+        return RF_UNREPRESENTABLE;
     memcpy(out, &raw, (size_t)type->width);
-    return rf_value_order(value, &stored) & (RF_LESS | RF_GREATER) ? RF_ROUNDED : RF_FITS;
+    return rf_value_order(value, &stored) & (RF_LESS | RF_GREATER) ? RF_ROUNDED : RF_EXACT;
 }
 
-static rf_fit store_decimal(const rf_value *value, const rf_type *type, void *out)
+static rf_conversion store_decimal(const rf_value *value, const rf_type *type, void *out)
 {
     rf_decimal decimal;
     if (value->kind == RF_VALUE_REAL) {
         const double digits = rint(value->real * pow(10, type->scale));
         if (!(fabs(digits) < 0x1p126))
-            return RF_MISFIT;
+            return RF_UNREPRESENTABLE;
         decimal = as_decimal(&(rf_value){.kind = RF_VALUE_INTEGER, .integer = (rf_int128)digits});
         decimal.scale = type->scale;
     } else {
         decimal = as_decimal(value);
     }
     const rf_decimal above = {.limbs = {1}, .scale = type->scale - type->precision};
-    if (rescale(&decimal, type->scale) == RF_MISFIT || order_magnitudes(decimal, above) != RF_LESS)
-        return RF_MISFIT;
+    if (rescale(&decimal, type->scale) == RF_UNREPRESENTABLE ||
+        order_magnitudes(decimal, above) != RF_LESS)
+        return RF_UNREPRESENTABLE;
     write_decimal(decimal, type->width, out);
     const rf_value stored = {.kind = RF_VALUE_DECIMAL, .decimal = decimal};
-    return rf_value_order(value, &stored) == RF_EQUAL ? RF_FITS : RF_ROUNDED;
+    return rf_value_order(value, &stored) == RF_EQUAL ? RF_EXACT : RF_ROUNDED;
 }
 
-rf_fit rf_value_store(const rf_value *value, const rf_type *type, void *out)
+rf_conversion rf_value_store(const rf_value *value, const rf_type *type, void *out)
 {
     if (value->kind == RF_VALUE_TIME && rf_is_temporal(type)) {
         const int64_t step = rf_time_step(type);
         const rf_int128 rest = value->integer % step;
-        return store_integer(value->integer / step - (rest < 0), type, rest ? RF_ROUNDED : RF_FITS,
+        return store_integer(value->integer / step - (rest < 0), type, rest ? RF_ROUNDED : RF_EXACT,
                              out);
     }
     if (value->kind == RF_VALUE_BYTES && type->kind == RF_FIXED_BINARY &&
         value->size == (size_t)type->width) {
         memcpy(out, value->bytes, value->size);
-        return RF_FITS;
+        return RF_EXACT;
     }
     if (value->kind == RF_VALUE_NULL || value->kind >= RF_VALUE_TIME)
-        return RF_MISFIT;
+        return RF_UNREPRESENTABLE;
     if (rf_is_float(type))
         return store_float(value, type, out);
     if (type->kind == RF_DECIMAL)
         return store_decimal(value, type, out);
-    return rf_is_number(type) ? store_whole(value, type, out) : RF_MISFIT;
+    return rf_is_number(type) ? store_whole(value, type, out) : RF_UNREPRESENTABLE;
 }
 
 static void show_bytes(const rf_value *value, char *text, size_t room)

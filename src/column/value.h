@@ -44,7 +44,7 @@ typedef enum rf_ordering {
     RF_UNORDERED = 8
 } rf_ordering;
 
-typedef enum rf_fit { RF_FITS, RF_ROUNDED, RF_MISFIT } rf_fit;
+typedef enum rf_conversion { RF_EXACT, RF_ROUNDED, RF_UNREPRESENTABLE } rf_conversion;
 
 /* `data` may have any alignment. `size` counts for strings and bytes only. */
 rf_value rf_value_of(const rf_type *type, const void *data, size_t size);
@@ -55,7 +55,7 @@ rf_ordering rf_value_order(const rf_value *a, const rf_value *b);
 /* Of a number. */
 double rf_value_real(const rf_value *value);
 /* Writes a value of a flat type's width, unless it is a misfit. */
-rf_fit rf_value_store(const rf_value *value, const rf_type *type, void *out);
+rf_conversion rf_value_store(const rf_value *value, const rf_type *type, void *out);
 
 /* The nanoseconds in one step of a temporal type. */
 int64_t rf_time_step(const rf_type *type);

@@ -42,9 +42,9 @@ typedef struct evaluation {
 } evaluation;
 
 rf_status rf_candidates_add(rf_candidates *candidates, int64_t first, int64_t count,
-                            rf_verdict verdict, rf_error *error)
+                            rf_match verdict, rf_error *error)
 {
-    if (verdict == RF_NO_ROW || count == 0)
+    if (verdict == RF_MATCH_NONE || count == 0)
         return RF_OK;
     if (candidates->count > 0) {
         struct rf_candidate *last = &candidates->runs[candidates->count - 1];
@@ -85,11 +85,11 @@ static rf_status judge_block(void *context, int64_t item, int worker, rf_error *
         RF_TRY(origin->functions->judge(origin, job->dataset->program, selection->groups[block],
                                         job->io, candidates, error));
     else
-        RF_TRY(rf_candidates_add(candidates, 0, kept->size, RF_SOME_ROWS, error));
+        RF_TRY(rf_candidates_add(candidates, 0, kept->size, RF_MATCH_SOME, error));
 
     if (candidates->count == 0)
         return RF_OK;
-    if (candidates->runs[0].verdict == RF_EVERY_ROW && candidates->runs[0].count == kept->size) {
+    if (candidates->runs[0].verdict == RF_MATCH_ALL && candidates->runs[0].count == kept->size) {
         mask->kept = size;
         candidates->count = 0;
         return RF_OK;
@@ -102,7 +102,7 @@ static rf_status judge_block(void *context, int64_t item, int worker, rf_error *
         const struct rf_candidate run = candidates->runs[i];
         const int64_t first = rf_kept_rank(kept, run.first);
         const int64_t count = rf_kept_rank(kept, run.first + run.count) - first;
-        if (run.verdict == RF_EVERY_ROW)
+        if (run.verdict == RF_MATCH_ALL)
             set_bits(mask->bits, first, count);
         else
             candidates->runs[doubt_count++] = (struct rf_candidate){first, count, run.verdict};

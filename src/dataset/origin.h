@@ -41,14 +41,14 @@ static inline int64_t rf_add_costs(int64_t a, int64_t b)
 typedef struct rf_candidates {
     struct rf_candidate {
         int64_t first, count;
-        rf_verdict verdict;
+        rf_match verdict;
     } *runs;
     size_t count, capacity;
 } rf_candidates;
 
-/* Joins the run to the last one where it can. RF_NO_ROW adds nothing. */
+/* Joins the run to the last one where it can. RF_MATCH_NONE adds nothing. */
 rf_status rf_candidates_add(rf_candidates *candidates, int64_t first, int64_t count,
-                            rf_verdict verdict, rf_error *error);
+                            rf_match verdict, rf_error *error);
 
 /* `column` is a field of the schema; `slot` is a position in the `columns` of open_place. */
 typedef struct rf_origin_functions {

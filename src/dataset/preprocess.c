@@ -5,7 +5,7 @@
 #include "dataset/sweep.h"
 #include "expr/fitting/fitting.h"
 #include "expr/fitting/preprocessor.h"
-#include "expr/names.h"
+#include "expr/symbols.h"
 
 static rf_status add_piece(void *fitting, int64_t first, rf_column *table, rf_error *error)
 {

@@ -4,20 +4,20 @@
 #include <string.h>
 
 #include "expr/functions/fitted.h"
-#include "expr/names.h"
+#include "expr/symbols.h"
 
 typedef struct walker {
-    const rf_names *names;
+    const rf_symbols *symbols;
     rf_binder binder;
-    rf_arena scratch; /* Syntax and terms. */
+    rf_arena scratch; /* Syntax and arguments. */
     rf_error *error;
 } walker;
 
-static rf_status bind(walker *w, const rf_syntax *syntax, rf_term *term);
+static rf_status bind(walker *w, const rf_syntax *syntax, rf_bound_expr *expr);
 
-static rf_site site_for(walker *w, const char *name, rf_term *args, int32_t count)
+static rf_bind_context context_for(walker *w, const char *name, rf_bound_expr *args, int32_t count)
 {
-    return (rf_site){&w->binder, w->error, .name = name, .args = args, .count = count};
+    return (rf_bind_context){&w->binder, w->error, .name = name, .args = args, .count = count};
 }
 
 /* The innermost place that sees a failure is the one that is shown. */
@@ -28,61 +28,63 @@ static rf_status blame(walker *w, int32_t offset, rf_status status)
     return status;
 }
 
-static rf_status apply(walker *w, const char *name, rf_term *args, int32_t count, rf_term *term)
+static rf_status apply(walker *w, const char *name, rf_bound_expr *args, int32_t count,
+                       rf_bound_expr *expr)
 {
-    const rf_site site = site_for(w, name, args, count);
-    return rf_apply(&site, name, args, count, term);
+    const rf_bind_context context = context_for(w, name, args, count);
+    return rf_apply(&context, name, args, count, expr);
 }
 
-static rf_status bind_children(walker *w, const rf_syntax *syntax, rf_term **terms)
+static rf_status bind_children(walker *w, const rf_syntax *syntax, rf_bound_expr **exprs)
 {
-    *terms = rf_arena_alloc(&w->scratch, (size_t)syntax->count + 1, sizeof **terms);
-    if (!*terms)
+    *exprs = rf_arena_alloc(&w->scratch, (size_t)syntax->count + 1, sizeof **exprs);
+    if (!*exprs)
         return rf_out_of_memory(w->error);
-    rf_term *term = *terms;
+    rf_bound_expr *expr = *exprs;
     for (const rf_syntax *child = syntax->child; child; child = child->next)
-        RF_TRY(bind(w, child, term++));
+        RF_TRY(bind(w, child, expr++));
     return RF_OK;
 }
 
-static rf_status bind_operator(walker *w, const char *name, const rf_syntax *syntax, rf_term *term)
+static rf_status bind_operator(walker *w, const char *name, const rf_syntax *syntax,
+                               rf_bound_expr *expr)
 {
-    rf_term *args;
+    rf_bound_expr *args;
     RF_TRY(bind_children(w, syntax, &args));
-    return apply(w, name, args, syntax->count, term);
+    return apply(w, name, args, syntax->count, expr);
 }
 
-static rf_status bind_chain(walker *w, const rf_syntax *chain, rf_term *term)
+static rf_status bind_chain(walker *w, const rf_syntax *chain, rf_bound_expr *expr)
 {
     rf_syntax so_far = *chain;
-    RF_TRY(bind(w, chain->child, term));
+    RF_TRY(bind(w, chain->child, expr));
     for (const rf_syntax *link = chain->child->next; link; link = link->next) {
-        rf_term args[2] = {*term};
+        rf_bound_expr args[2] = {*expr};
         if (link != chain->child->next)
             args[0].syntax = &so_far;
         RF_TRY(bind(w, link, &args[1]));
-        RF_TRY(blame(w, link->joint_at, apply(w, link->joint, args, 2, term)));
+        RF_TRY(blame(w, link->op_at, apply(w, link->op, args, 2, expr)));
         so_far.end = link->end;
     }
     return RF_OK;
 }
 
 /* With anything but literals, "x in (a, b)" is "x = a or x = b". */
-static rf_status bind_in(walker *w, const rf_syntax *syntax, rf_term *term)
+static rf_status bind_in(walker *w, const rf_syntax *syntax, rf_bound_expr *expr)
 {
     const rf_syntax *list = syntax->child->next;
     if (rf_syntax_has_only_scalars(list))
-        return bind_operator(w, "in", syntax, term);
-    rf_term subject;
+        return bind_operator(w, "in", syntax, expr);
+    rf_bound_expr subject;
     RF_TRY(bind(w, syntax->child, &subject));
     for (const rf_syntax *item = list->child; item; item = item->next) {
-        rf_term sides[2] = {subject}, either[2] = {*term};
+        rf_bound_expr sides[2] = {subject}, either[2] = {*expr};
         RF_TRY(bind(w, item, &sides[1]));
         RF_TRY(blame(w, item->start, apply(w, "=", sides, 2, &either[1])));
         if (item == list->child)
-            *term = either[1];
+            *expr = either[1];
         else
-            RF_TRY(apply(w, "or", either, 2, term));
+            RF_TRY(apply(w, "or", either, 2, expr));
     }
     return RF_OK;
 }
@@ -93,36 +95,36 @@ static int32_t find_dotted_column(walker *w, const rf_syntax *syntax)
     const rf_syntax *first = syntax;
     while (first->kind == RF_SYNTAX_FIELD)
         first = first->child;
-    if (first->kind != RF_SYNTAX_NAME || rf_field_index_find(&w->names->index, first->text) >= 0)
+    if (first->kind != RF_SYNTAX_NAME || rf_field_index_find(&w->symbols->index, first->text) >= 0)
         return -1;
     const char *name = rf_arena_text(&w->scratch, w->binder.source + syntax->start,
                                      (size_t)(syntax->end - syntax->start));
-    return name ? rf_field_index_find(&w->names->index, name) : -1;
+    return name ? rf_field_index_find(&w->symbols->index, name) : -1;
 }
 
-static rf_status bind_field(walker *w, const rf_syntax *syntax, rf_term *term)
+static rf_status bind_field(walker *w, const rf_syntax *syntax, rf_bound_expr *expr)
 {
     const int32_t column = find_dotted_column(w, syntax);
     if (column >= 0)
-        return rf_names_column_at(w->names, column, &term->node, w->error);
-    rf_term owner;
+        return rf_symbols_column_at(w->symbols, column, &expr->node, w->error);
+    rf_bound_expr owner;
     RF_TRY(bind(w, syntax->child, &owner));
-    rf_site site = site_for(w, "a field", &owner, 1);
+    rf_bind_context context = context_for(w, "a field", &owner, 1);
     const rf_type *type = rf_leaf_of(&owner);
     if (type->kind != RF_STRUCT)
-        return rf_refuse(&site, &owner, "a struct");
+        return rf_refuse(&context, &owner, "a struct");
     const int32_t field = rf_type_find(type, syntax->text);
     if (field < 0) {
         rf_nearest nearest = {.wanted = syntax->text};
         for (int32_t i = 0; i < type->field_count; i++)
             rf_nearest_offer(&nearest, type->fields[i].name, strlen(type->fields[i].name));
         rf_error_set(w->error, RF_NO_COLUMN, "%s has no field \"%.200s\".",
-                     rf_describe(&site, &owner).text, syntax->text);
+                     rf_describe(&context, &owner).text, syntax->text);
         return rf_nearest_suggest(&nearest, w->error);
     }
-    site.function = rf_find_function("the field");
-    RF_TRY(rf_emit_mapped(&site, type->fields[field].type, &field, sizeof field));
-    term->node = site.result.node;
+    context.function = rf_find_function("the field");
+    RF_TRY(rf_emit_mapped(&context, type->fields[field].type, &field, sizeof field));
+    expr->node = context.result.node;
     return RF_OK;
 }
 
@@ -145,14 +147,14 @@ static const char *label_of(const walker *w, const rf_syntax *arg)
 {
     if (arg->kind != RF_SYNTAX_CHAIN || arg->bracketed || arg->child->kind != RF_SYNTAX_NAME)
         return NULL;
-    const char *joint = w->binder.source + arg->child->next->joint_at;
+    const char *op = w->binder.source + arg->child->next->op_at;
     const bool quoted = w->binder.source[arg->start] == '"';
-    return joint[0] == '=' && joint[1] != '=' && !quoted ? arg->child->text : NULL;
+    return op[0] == '=' && op[1] != '=' && !quoted ? arg->child->text : NULL;
 }
 
 static bool is_column(const walker *w, const char *name)
 {
-    return rf_field_index_find(&w->names->index, name) >= 0;
+    return rf_field_index_find(&w->symbols->index, name) >= 0;
 }
 
 /* Nobody applies a function to a literal, so sum(x = 0) counts the zeros of a column x. */
@@ -215,27 +217,28 @@ static rf_status match_arguments(walker *w, const rf_function *function, const r
 }
 
 static rf_status bind_argument(walker *w, const rf_function *function, int index,
-                               const rf_syntax *given, rf_term *term)
+                               const rf_syntax *given, rf_bound_expr *expr)
 {
     const char *parameter = function->parameters[index], *fallback = strchr(parameter, '=');
     if (given && (is_parameter(parameter, "table") || is_parameter(parameter, "edges")) &&
         (given->kind == RF_SYNTAX_NAME || given->kind == RF_SYNTAX_STRING)) {
-        *term = (rf_term){.syntax = given};
-        return blame(w, given->start, rf_names_table(w->names, given->text, &term->node, w->error));
+        *expr = (rf_bound_expr){.syntax = given};
+        return blame(w, given->start,
+                     rf_symbols_table(w->symbols, given->text, &expr->node, w->error));
     }
     if (given)
-        return bind(w, given, term);
+        return bind(w, given, expr);
     if (!fallback) {
         rf_error_set(w->error, RF_INVALID, "%s lacks its argument %s.", function->name, parameter);
         return refuse_arguments(w, function);
     }
     RF_TRY(rf_parse(fallback + 1, &w->scratch, &given, w->error));
-    RF_TRY(bind(w, given, term));
-    term->syntax = NULL;
+    RF_TRY(bind(w, given, expr));
+    expr->syntax = NULL;
     return RF_OK;
 }
 
-static rf_status bind_call(walker *w, const rf_syntax *call, rf_term *term)
+static rf_status bind_call(walker *w, const rf_syntax *call, rf_bound_expr *expr)
 {
     const rf_function *function = rf_find_function(call->text);
     if (!function || !function->parameters[0]) {
@@ -247,83 +250,84 @@ static rf_status bind_call(walker *w, const rf_syntax *call, rf_term *term)
     if (is_parameter(function->parameters[0], "...")) {
         if (call->count == 0)
             return rf_fail(w->error, RF_INVALID, "%s needs at least one argument.", call->text);
-        return bind_operator(w, call->text, call, term);
+        return bind_operator(w, call->text, call, expr);
     }
     const rf_syntax *given[RF_MAX_PARAMETERS] = {0};
-    rf_term args[RF_MAX_PARAMETERS];
+    rf_bound_expr args[RF_MAX_PARAMETERS];
     RF_TRY(match_arguments(w, function, call, given));
     for (int i = 0; i < parameter_count(function); i++)
         RF_TRY(bind_argument(w, function, i, given[i], &args[i]));
-    return apply(w, call->text, args, parameter_count(function), term);
+    return apply(w, call->text, args, parameter_count(function), expr);
 }
 
-static rf_status bind_name(walker *w, const rf_syntax *syntax, rf_term *term)
+static rf_status bind_name(walker *w, const rf_syntax *syntax, rf_bound_expr *expr)
 {
-    const rf_status status = rf_names_column(w->names, syntax->text, &term->node, w->error);
+    const rf_status status = rf_symbols_column(w->symbols, syntax->text, &expr->node, w->error);
     if (status == RF_NO_COLUMN && w->binder.source[syntax->start] == '"')
         rf_error_append(w->error, " Double quotes hold a name; a string takes single ones.");
     return status;
 }
 
-static rf_status bind_by_kind(walker *w, const rf_syntax *syntax, rf_term *term)
+static rf_status bind_by_kind(walker *w, const rf_syntax *syntax, rf_bound_expr *expr)
 {
     switch (syntax->kind) {
     case RF_SYNTAX_NAME:
-        return bind_name(w, syntax, term);
+        return bind_name(w, syntax, expr);
     case RF_SYNTAX_FIELD:
-        return bind_field(w, syntax, term);
+        return bind_field(w, syntax, expr);
     case RF_SYNTAX_CALL:
-        return bind_call(w, syntax, term);
+        return bind_call(w, syntax, expr);
     case RF_SYNTAX_CHAIN:
-        return bind_chain(w, syntax, term);
+        return bind_chain(w, syntax, expr);
     case RF_SYNTAX_OPERATOR:
         if (strcmp(syntax->text, "in") == 0)
-            return bind_in(w, syntax, term);
-        return bind_operator(w, syntax->text, syntax, term);
+            return bind_in(w, syntax, expr);
+        return bind_operator(w, syntax->text, syntax, expr);
     default:
         if (!rf_syntax_has_only_scalars(syntax))
-            return bind_operator(w, "a list", syntax, term);
-        const rf_site site = site_for(w, "a literal", NULL, 0);
-        return rf_bind_literal(&site, syntax, term);
+            return bind_operator(w, "a list", syntax, expr);
+        const rf_bind_context context = context_for(w, "a literal", NULL, 0);
+        return rf_bind_literal(&context, syntax, expr);
     }
 }
 
-static rf_status bind(walker *w, const rf_syntax *syntax, rf_term *term)
+static rf_status bind(walker *w, const rf_syntax *syntax, rf_bound_expr *expr)
 {
-    *term = (rf_term){0};
-    RF_TRY(blame(w, syntax->start, bind_by_kind(w, syntax, term)));
-    term->syntax = syntax;
+    *expr = (rf_bound_expr){0};
+    RF_TRY(blame(w, syntax->start, bind_by_kind(w, syntax, expr)));
+    expr->syntax = syntax;
     return RF_OK;
 }
 
-static rf_status bind_root(walker *w, const rf_syntax *root, bool predicate, rf_term *term)
+static rf_status bind_root(walker *w, const rf_syntax *root, bool predicate, rf_bound_expr *expr)
 {
-    const rf_site site = site_for(w, "a filter", NULL, 0);
-    RF_TRY(bind(w, root, term));
-    assert(term->node);
-    if (predicate && term->node->type->kind > RF_BOOL)
-        return rf_refuse(&site, term, "a boolean for each row");
+    const rf_bind_context context = context_for(w, "a filter", NULL, 0);
+    RF_TRY(bind(w, root, expr));
+    assert(expr->node);
+    if (predicate && expr->node->type->kind > RF_BOOL)
+        return rf_refuse(&context, expr, "a boolean for each row");
     if (predicate)
-        RF_TRY(rf_convert(&site, term, rf_type_of(RF_BOOL)));
-    return rf_give_rows(&site, term);
+        RF_TRY(rf_convert(&context, expr, rf_type_of(RF_BOOL)));
+    return rf_broadcast(&context, expr);
 }
 
-rf_status rf_bind_text(const rf_names *names, const char *text, bool predicate,
-                       const rf_node **node, rf_error *error)
+rf_status rf_bind_text(const rf_symbols *symbols, const char *text, bool predicate,
+                       const rf_expr_node **node, rf_error *error)
 {
-    walker w = {names, {names->graph, text, names->requests, .blamed = -1}, .error = error};
+    walker w = {symbols, {symbols->graph, text, symbols->requests, .blamed = -1}, .error = error};
     const rf_syntax *root;
-    rf_term term = {0};
+    rf_bound_expr expr = {0};
     rf_status status = rf_parse(text, &w.scratch, &root, error);
     if (status == RF_OK)
-        status = bind_root(&w, root, predicate, &term);
-    if (status == RF_INVALID && w.binder.lengths_differ && rf_awaits_width(names->requests, text)) {
+        status = bind_root(&w, root, predicate, &expr);
+    if (status == RF_INVALID && w.binder.lengths_differ &&
+        rf_awaits_width(symbols->requests, text)) {
         rf_arena_free(&w.scratch);
-        return rf_bind_text(names, "null", false, node, error);
+        return rf_bind_text(symbols, "null", false, node, error);
     }
     if (status != RF_OK && status != RF_NO_MEMORY && w.binder.blamed >= 0)
         rf_point_at(text, w.binder.blamed, error);
     rf_arena_free(&w.scratch);
-    *node = term.node;
+    *node = expr.node;
     return status;
 }

@@ -16,10 +16,10 @@ enum {
 /* For one step of an expression in one batch. */
 #define RF_MAX_RESULT_BYTES (8 * RF_GIB)
 
-typedef struct rf_site rf_site;
+typedef struct rf_bind_context rf_bind_context;
 
 typedef struct rf_call {
-    const rf_node *node;
+    const rf_expr_node *node;
     const rf_column *const *args; /* A constant has one row. */
     int64_t rows;                 /* Above 0. */
     bool first_is_spare;          /* Nothing reads the first argument after this call. */
@@ -30,7 +30,7 @@ typedef struct rf_function {
     /* "name" or "name=default". One called "table" or "edges" may be given a table's name, and a
      * first one called "..." stands for one or more. Operators and inner steps have none. */
     const char *parameters[RF_MAX_PARAMETERS];
-    rf_status (*bind)(rf_site *site);
+    rf_status (*bind)(rf_bind_context *context);
     /* `out` has its type and no rows. The caller sets its length, and frees it on failure. */
     rf_status (*run)(const rf_call *call, rf_column *out, rf_error *error);
 
@@ -44,7 +44,7 @@ typedef struct rf_function {
     int variant;     /* For entries that share their code. */
     const struct rf_loops *loops;
     /* Sets `node->prepared`, once. */
-    rf_status (*prepare)(rf_node *node, rf_arena *arena, rf_error *error);
+    rf_status (*prepare)(rf_expr_node *node, rf_arena *arena, rf_error *error);
 } rf_function;
 
 /* Each ends with an entry that has no name. */

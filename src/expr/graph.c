@@ -69,7 +69,7 @@ static bool same_column(const rf_column *a, const rf_column *b)
     return same;
 }
 
-static uint64_t hash_node(const rf_node *node)
+static uint64_t hash_node(const rf_expr_node *node)
 {
     uint64_t key = hash_type(0, node->type);
     if (node->constant)
@@ -82,17 +82,17 @@ static uint64_t hash_node(const rf_node *node)
     return node->settings ? rf_hash_bytes(key, node->settings, node->settings_size) : key;
 }
 
-static part args_of(const rf_node *node)
+static part args_of(const rf_expr_node *node)
 {
     return (part){(const void *)node->args, (size_t)node->arg_count * sizeof(void *)};
 }
 
-static part settings_of(const rf_node *node)
+static part settings_of(const rf_expr_node *node)
 {
     return (part){node->settings, node->settings_size};
 }
 
-static bool same_node(const rf_node *a, const rf_node *b)
+static bool same_node(const rf_expr_node *a, const rf_expr_node *b)
 {
     if (a->hash != b->hash || a->function != b->function || !rf_type_equal(a->type, b->type))
         return false;
@@ -103,7 +103,7 @@ static bool same_node(const rf_node *a, const rf_node *b)
 }
 
 /* The node's slot, or the empty one where it belongs. */
-static const rf_node **find_slot(const rf_graph *graph, const rf_node *node)
+static const rf_expr_node **find_slot(const rf_graph *graph, const rf_expr_node *node)
 {
     size_t at = node->hash & (graph->slot_count - 1);
     while (graph->slots[at] && !same_node(graph->slots[at], node))
@@ -119,7 +119,7 @@ static rf_status make_room(rf_graph *graph, size_t count, rf_error *error)
     size_t slot_count = 64;
     while (slot_count < 4 * count)
         slot_count *= 2;
-    const rf_node **slots = (const rf_node **)rf_alloc(slot_count, sizeof(void *));
+    const rf_expr_node **slots = (const rf_expr_node **)rf_alloc(slot_count, sizeof(void *));
     if (!slots)
         return rf_out_of_memory(error);
     rf_free((void *)graph->slots);
@@ -158,22 +158,23 @@ static void *keep(rf_graph *graph, part bytes, bool *failed)
     return copy ? memcpy(copy, bytes.data, bytes.size) : NULL;
 }
 
-rf_status rf_graph_add(rf_graph *graph, const rf_node *like, const rf_node **node, rf_error *error)
+rf_status rf_graph_add(rf_graph *graph, const rf_expr_node *like, const rf_expr_node **node,
+                       rf_error *error)
 {
     RF_TRY(make_room(graph, graph->count + 1, error));
-    rf_node fresh = *like;
+    rf_expr_node fresh = *like;
     fresh.hash = hash_node(like);
-    const rf_node **slot = find_slot(graph, &fresh);
+    const rf_expr_node **slot = find_slot(graph, &fresh);
     if (!*slot) {
         bool failed = false;
         fresh.id = (int32_t)graph->count;
-        fresh.args = (const rf_node *const *)keep(graph, args_of(like), &failed);
+        fresh.args = (const rf_expr_node *const *)keep(graph, args_of(like), &failed);
         fresh.settings = keep(graph, settings_of(like), &failed);
         fresh.name =
             keep(graph, (part){like->name, like->name ? strlen(like->name) + 1 : 0}, &failed);
         fresh.constant =
             keep(graph, (part){like->constant, like->constant ? sizeof(rf_column) : 0}, &failed);
-        rf_node *kept = keep(graph, (part){&fresh, sizeof fresh}, &failed);
+        rf_expr_node *kept = keep(graph, (part){&fresh, sizeof fresh}, &failed);
         if (failed)
             return rf_out_of_memory(error);
         if (kept->function && kept->function->prepare)
@@ -184,12 +185,12 @@ rf_status rf_graph_add(rf_graph *graph, const rf_node *like, const rf_node **nod
     return RF_OK;
 }
 
-rf_status rf_graph_add_constant(rf_graph *graph, rf_column *value, const rf_node **node,
+rf_status rf_graph_add_constant(rf_graph *graph, rf_column *value, const rf_expr_node **node,
                                 rf_error *error)
 {
     const size_t count = graph->count;
     const rf_status status =
-        rf_graph_add(graph, &(rf_node){.type = value->type, .constant = value}, node, error);
+        rf_graph_add(graph, &(rf_expr_node){.type = value->type, .constant = value}, node, error);
     if (graph->count == count)
         rf_column_free(value);
     *value = (rf_column){0};

@@ -6,10 +6,10 @@
 #include "column/column.h"
 
 /* A call of a function, a constant or a source column. */
-typedef struct rf_node {
+typedef struct rf_expr_node {
     const rf_type *type;
     const struct rf_function *function;
-    const struct rf_node *const *args;
+    const struct rf_expr_node *const *args;
     int32_t arg_count;
     const void *settings; /* Compared as bytes, so without pointers or padding. */
     size_t settings_size;
@@ -23,15 +23,15 @@ typedef struct rf_node {
 
     int32_t id;    /* Its index in the graph, above those of its arguments. */
     uint64_t hash; /* Of its meaning, so the same in any graph. */
-} rf_node;
+} rf_expr_node;
 
 /* All zeros is an empty graph. */
 typedef struct rf_graph {
     rf_arena arena;
-    const rf_node **nodes;
+    const rf_expr_node **nodes;
     size_t count, capacity;
-    size_t inherited;      /* The first nodes belong to another graph. */
-    const rf_node **slots; /* Open addressing by hash; a power of two. */
+    size_t inherited;           /* The first nodes belong to another graph. */
+    const rf_expr_node **slots; /* Open addressing by hash; a power of two. */
     size_t slot_count;
 } rf_graph;
 
@@ -40,9 +40,10 @@ rf_status rf_graph_inherit(rf_graph *graph, const rf_graph *parent, rf_error *er
 void rf_graph_free(rf_graph *graph);
 
 /* Finds or adds the node. Its arguments, settings and name are copied, and its type is borrowed. */
-rf_status rf_graph_add(rf_graph *graph, const rf_node *like, const rf_node **node, rf_error *error);
+rf_status rf_graph_add(rf_graph *graph, const rf_expr_node *like, const rf_expr_node **node,
+                       rf_error *error);
 /* Takes `value`, also on failure. */
-rf_status rf_graph_add_constant(rf_graph *graph, rf_column *value, const rf_node **node,
+rf_status rf_graph_add_constant(rf_graph *graph, rf_column *value, const rf_expr_node **node,
                                 rf_error *error);
 
 #endif

@@ -39,48 +39,48 @@ static rf_status gather_tables(rf_program *program, const rf_scope *scope, rf_er
     return RF_OK;
 }
 
-static rf_status open_names(rf_program *program, const rf_scope *scope, rf_arena *scratch,
-                            rf_names *names, rf_error *error)
+static rf_status open_symbols(rf_program *program, const rf_scope *scope, rf_arena *scratch,
+                              rf_symbols *symbols, rf_error *error)
 {
-    *names = (rf_names){&program->graph, .columns = scope->source};
+    *symbols = (rf_symbols){&program->graph, .columns = scope->source};
     if (scope->upstream) {
         program->upstream = rf_program_retain(scope->upstream);
-        names->columns = scope->upstream->output_type;
-        names->upstream = scope->upstream->output_nodes;
+        symbols->columns = scope->upstream->output_type;
+        symbols->upstream = scope->upstream->output_nodes;
         RF_TRY(rf_graph_inherit(&program->graph, &scope->upstream->graph, error));
     }
     RF_TRY(gather_tables(program, scope, error));
-    names->tables = program->tables;
-    names->table_count = program->table_count;
+    symbols->tables = program->tables;
+    symbols->table_count = program->table_count;
     int32_t repeated;
-    return rf_field_index_build(&names->index, names->columns, scratch, &repeated, error);
+    return rf_field_index_build(&symbols->index, symbols->columns, scratch, &repeated, error);
 }
 
-static rf_status bind_output(const rf_program *program, const rf_names *names,
-                             const rf_output *output, const rf_node **node, rf_error *error)
+static rf_status bind_output(const rf_program *program, const rf_symbols *symbols,
+                             const rf_output *output, const rf_expr_node **node, rf_error *error)
 {
     if (!output->expression)
-        return rf_names_column(names, output->name, node, error);
-    if (rf_bind_text(names, output->expression, program->is_predicate, node, error) == RF_OK)
+        return rf_symbols_column(symbols, output->name, node, error);
+    if (rf_bind_text(symbols, output->expression, program->is_predicate, node, error) == RF_OK)
         return RF_OK;
     if (program->is_predicate)
         return rf_error_prefix(error, "where");
     return rf_error_prefix(error, "column \"%.200s\"", output->name);
 }
 
-static rf_status bind_outputs(rf_program *program, const rf_names *names, const rf_output *outputs,
-                              size_t count, rf_error *error)
+static rf_status bind_outputs(rf_program *program, const rf_symbols *symbols,
+                              const rf_output *outputs, size_t count, rf_error *error)
 {
     rf_arena *arena = &program->graph.arena;
     rf_field *fields = rf_arena_alloc(arena, count + 1, sizeof *fields);
-    program->output_nodes = (const rf_node **)rf_arena_alloc(arena, count + 1, sizeof(void *));
+    program->output_nodes = (const rf_expr_node **)rf_arena_alloc(arena, count + 1, sizeof(void *));
     if (!fields || !program->output_nodes || count > INT32_MAX)
         return rf_out_of_memory(error);
     for (int32_t i = 0; i < (int32_t)count; i++) {
-        const rf_node **node = &program->output_nodes[i];
-        RF_TRY(outputs ? bind_output(program, names, &outputs[i], node, error)
-                       : rf_names_column_at(names, i, node, error));
-        const char *name = outputs ? outputs[i].name : names->columns->fields[i].name;
+        const rf_expr_node **node = &program->output_nodes[i];
+        RF_TRY(outputs ? bind_output(program, symbols, &outputs[i], node, error)
+                       : rf_symbols_column_at(symbols, i, node, error));
+        const char *name = outputs ? outputs[i].name : symbols->columns->fields[i].name;
         fields[i] = (rf_field){rf_arena_text(arena, name, strlen(name)), (*node)->type,
                                (*node)->function || (*node)->nullable};
         if (!fields[i].name)
@@ -91,14 +91,14 @@ static rf_status bind_outputs(rf_program *program, const rf_names *names, const 
 }
 
 static rf_status build(rf_program *program, const rf_scope *scope, const rf_output *outputs,
-                       size_t count, struct rf_requests *requests, rf_arena *scratch,
+                       size_t count, struct rf_fit_requests *requests, rf_arena *scratch,
                        rf_error *error)
 {
-    rf_names names;
-    RF_TRY(open_names(program, scope, scratch, &names, error));
-    names.requests = requests;
-    count = outputs ? count : (size_t)names.columns->field_count;
-    RF_TRY(bind_outputs(program, &names, outputs, count, error));
+    rf_symbols symbols;
+    RF_TRY(open_symbols(program, scope, scratch, &symbols, error));
+    symbols.requests = requests;
+    count = outputs ? count : (size_t)symbols.columns->field_count;
+    RF_TRY(bind_outputs(program, &symbols, outputs, count, error));
     rf_field_index index;
     int32_t repeated;
     RF_TRY(rf_field_index_build(&index, program->output_type, scratch, &repeated, error));
@@ -109,7 +109,7 @@ static rf_status build(rf_program *program, const rf_scope *scope, const rf_outp
 }
 
 static rf_status compile(const rf_scope *scope, const rf_output *outputs, size_t count,
-                         bool is_predicate, struct rf_requests *requests, rf_program **result,
+                         bool is_predicate, struct rf_fit_requests *requests, rf_program **result,
                          rf_error *error)
 {
     rf_program *program = rf_alloc(1, sizeof *program);
@@ -132,8 +132,9 @@ rf_status rf_program_compile(const rf_scope *scope, const rf_output *outputs, si
     return compile(scope, outputs, count, false, NULL, program, error);
 }
 
-rf_status rf_program_draft(const rf_scope *scope, const rf_output *outputs, size_t count,
-                           struct rf_requests *requests, rf_program **program, rf_error *error)
+rf_status rf_program_compile_unfitted(const rf_scope *scope, const rf_output *outputs, size_t count,
+                                      struct rf_fit_requests *requests, rf_program **program,
+                                      rf_error *error)
 {
     return compile(scope, outputs, count, false, requests, program, error);
 }
@@ -188,8 +189,8 @@ rf_status rf_program_trace_nulls(const rf_program *program, int32_t *nulled, rf_
             reached[program->output_steps[i]] = i + 1;
     }
     for (int32_t i = program->step_count - 1; i >= 0; i--) {
-        const rf_step *step = &program->steps[i];
-        const rf_node *node = step->node;
+        const rf_expr_step *step = &program->steps[i];
+        const rf_expr_node *node = step->node;
         if (node->name)
             nulled[step->input] = node->type->kind <= RF_BINARY ? reached[i] - 1 : -1;
         if (reached[i] && node->function && node->function->passes_nulls &&
@@ -219,7 +220,7 @@ static int64_t item_bytes(const rf_type *type)
 }
 
 /* A result of variable size is taken to have as many items as the column that it comes from. */
-static int64_t step_bytes(const rf_program *program, const rf_step *step,
+static int64_t step_bytes(const rf_program *program, const rf_expr_step *step,
                           const int64_t *input_bytes)
 {
     const rf_type *type = step->node->type;
@@ -227,7 +228,7 @@ static int64_t step_bytes(const rf_program *program, const rf_step *step,
         return input_bytes[step->input];
     int64_t bytes = rf_fixed_bytes(type);
     while (step->node->function && !has_fixed_size(step->node->type)) {
-        const rf_step *origin = &program->steps[step->args[0]];
+        const rf_expr_step *origin = &program->steps[step->args[0]];
         for (int32_t arg = 1; arg < step->node->arg_count && has_fixed_size(origin->node->type);
              arg++)
             origin = &program->steps[step->args[arg]];

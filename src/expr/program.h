@@ -6,7 +6,7 @@
 #include "column/column.h"
 
 typedef struct rf_program rf_program;
-struct rf_requests;
+struct rf_fit_requests;
 
 /* What the names in an expression mean. */
 typedef struct rf_scope {
@@ -24,8 +24,9 @@ typedef struct rf_scope {
 rf_status rf_program_compile(const rf_scope *scope, const rf_output *outputs, size_t count,
                              rf_program **program, rf_error *error);
 /* The same while fitting: unfitted forms are added to `requests`, and names may repeat. */
-rf_status rf_program_draft(const rf_scope *scope, const rf_output *outputs, size_t count,
-                           struct rf_requests *requests, rf_program **program, rf_error *error);
+rf_status rf_program_compile_unfitted(const rf_scope *scope, const rf_output *outputs, size_t count,
+                                      struct rf_fit_requests *requests, rf_program **program,
+                                      rf_error *error);
 /* A program with one bool output, called "where". */
 rf_status rf_predicate_compile(const rf_scope *scope, const char *text, rf_program **program,
                                rf_error *error);
@@ -66,12 +67,12 @@ typedef struct rf_bounds {
     const struct rf_bounds *fields; /* Of a struct: one for each field, or NULL. */
 } rf_bounds;
 
-typedef enum rf_verdict { RF_SOME_ROWS = 0, RF_NO_ROW, RF_EVERY_ROW } rf_verdict;
+typedef enum rf_match { RF_MATCH_SOME = 0, RF_MATCH_NONE, RF_MATCH_ALL } rf_match;
 
-/* Which rows the predicate keeps, from bounds on each input; RF_SOME_ROWS if in doubt. A constant,
+/* Which rows the predicate keeps, from bounds on each input; RF_MATCH_SOME if in doubt. A constant,
  * such as a partition's value, has min = max, `no_nulls` and `no_nans`, or else `all_null`. Parts
- * of the predicate that use constants alone are judged exactly. */
-rf_verdict rf_predicate_judge(const rf_program *predicate, const rf_bounds *bounds);
+ * of the predicate that use constants alone are evaluated exactly. */
+rf_match rf_predicate_match(const rf_program *predicate, const rf_bounds *bounds);
 
 /* Adds a spelling of `text` that does not depend on spaces, case of keywords or spare brackets. */
 rf_status rf_expression_canonical(const char *text, rf_builder *out, rf_error *error);

@@ -17,7 +17,7 @@ static int32_t mark_needed(const rf_program *program, int32_t *needed_by)
         needed_by[program->output_nodes[i]->id] = i;
     int32_t count = 0;
     for (size_t id = graph->count; id-- > 0;) {
-        const rf_node *node = graph->nodes[id];
+        const rf_expr_node *node = graph->nodes[id];
         count += needed_by[id] != UNUSED;
         for (int32_t i = 0; i < node->arg_count; i++)
             needed_by[node->args[i]->id] =
@@ -26,11 +26,11 @@ static int32_t mark_needed(const rf_program *program, int32_t *needed_by)
     return count;
 }
 
-static rf_status add_step(rf_program *program, const rf_node *node, int32_t output,
+static rf_status add_step(rf_program *program, const rf_expr_node *node, int32_t output,
                           const int32_t *step_of, rf_error *error)
 {
     const int32_t index = program->step_count++;
-    program->steps[index] = (rf_step){node, .output = output};
+    program->steps[index] = (rf_expr_step){node, .output = output};
     if (!node->function)
         return RF_OK;
     int32_t *args = rf_arena_alloc(&program->graph.arena, (size_t)node->arg_count, sizeof *args);
@@ -72,11 +72,11 @@ static rf_status list_steps(rf_program *program, int32_t *step_of, rf_error *err
 
 static int by_field(const void *a, const void *b)
 {
-    return (*(rf_step *const *)a)->node->field - (*(rf_step *const *)b)->node->field;
+    return (*(rf_expr_step *const *)a)->node->field - (*(rf_expr_step *const *)b)->node->field;
 }
 
 /* `reads` has room for each step. */
-static rf_status list_inputs(rf_program *program, rf_step **reads, rf_error *error)
+static rf_status list_inputs(rf_program *program, rf_expr_step **reads, rf_error *error)
 {
     rf_arena *arena = &program->graph.arena;
     size_t count = 0;
@@ -89,7 +89,7 @@ static rf_status list_inputs(rf_program *program, rf_step **reads, rf_error *err
     if (!fields || !program->input_fields)
         return rf_out_of_memory(error);
     for (size_t i = 0; i < count; i++) {
-        const rf_node *node = reads[i]->node;
+        const rf_expr_node *node = reads[i]->node;
         reads[i]->input = (int32_t)i;
         fields[i] = (rf_field){node->name, node->type, node->nullable};
         program->input_fields[i] = node->field;
@@ -103,7 +103,7 @@ rf_status rf_schedule(rf_program *program, rf_error *error)
     void *scratch = rf_alloc(program->graph.count + 1, sizeof(void *));
     rf_status status = scratch ? list_steps(program, scratch, error) : rf_out_of_memory(error);
     if (status == RF_OK)
-        status = list_inputs(program, (rf_step **)scratch, error);
+        status = list_inputs(program, (rf_expr_step **)scratch, error);
     rf_free(scratch);
     return status;
 }
@@ -118,7 +118,7 @@ typedef struct frame {
 
 static const rf_column *column_of(const frame *run, int32_t index)
 {
-    const rf_step *step = &run->program->steps[index];
+    const rf_expr_step *step = &run->program->steps[index];
     if (step->node->function)
         return &run->results[index];
     return step->node->constant ? step->node->constant : &run->inputs->children[step->input];
@@ -132,7 +132,7 @@ static bool ends_at(const rf_program *program, int32_t arg, int32_t index)
 static rf_status run_step(frame *run, int32_t index, rf_error *error)
 {
     const rf_program *program = run->program;
-    const rf_step *step = &program->steps[index];
+    const rf_expr_step *step = &program->steps[index];
     for (int32_t i = 0; i < step->node->arg_count; i++)
         run->args[i] = column_of(run, step->args[i]);
     const rf_call call = {step->node, run->args, run->inputs->length,

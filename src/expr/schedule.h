@@ -4,16 +4,16 @@
 
 #include <stdatomic.h>
 
-#include "expr/names.h"
+#include "expr/symbols.h"
 
 /* A node that the outputs need. Steps are numbered so that arguments come first. */
-typedef struct rf_step {
-    const rf_node *node;
+typedef struct rf_expr_step {
+    const rf_expr_node *node;
     const int32_t *args; /* Steps. */
     int32_t input;       /* Of a source column. */
     int32_t last_use;    /* The last step that reads it; the number of steps if it is an output. */
     int32_t output;      /* The first that needs it, for messages. */
-} rf_step;
+} rf_expr_step;
 
 struct rf_program {
     _Atomic int64_t references;
@@ -25,10 +25,10 @@ struct rf_program {
 
     const rf_type *input_type, *output_type;
     int32_t *input_fields;
-    const rf_node **output_nodes;
+    const rf_expr_node **output_nodes;
     int32_t *output_steps;
 
-    rf_step *steps;
+    rf_expr_step *steps;
     int32_t step_count, most_args;
     int32_t *calls; /* The steps that have a function. */
     int32_t call_count;

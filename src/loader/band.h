@@ -5,14 +5,14 @@
 
 #include <pthread.h>
 
+#include "column/cache_lines.h"
 #include "column/column.h"
-#include "column/lines.h"
 
 /* Which source columns share lines. The last slot has a bit for each of their nulls. */
 typedef struct rf_band {
     int32_t columns[RF_MOST_LINE_SLOTS];
     int32_t count;
-    rf_fit fit;
+    rf_slot_format format;
 } rf_band;
 
 /* Finds the bands of a struct's fields. `bands` has room for a quarter as many as there are.

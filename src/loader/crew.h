@@ -3,8 +3,8 @@
 #define RF_LOADER_CREW_H
 
 #include "base/threads.h"
+#include "column/cache_lines.h"
 #include "column/column.h"
-#include "column/lines.h"
 #include "io/input_file.h"
 
 /* Work nearer to the consumer comes first, while its input is still in cache. */

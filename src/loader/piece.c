@@ -17,7 +17,7 @@ static void keep_served(const rf_window *window, uint32_t *positions, int64_t co
         const uint64_t within = (uint64_t)(positions[i] - window->leg_positions[leg]);
         positions[i] = within < (uint64_t)window->legs[leg].count
                            ? (uint32_t)(window->leg_starts[leg] + (int64_t)within)
-                           : RF_NO_PLACE;
+                           : RF_NO_LINE;
     }
 }
 
@@ -31,7 +31,7 @@ static void find_bundles(const rf_window *window, const uint32_t *targets, int64
     const uint32_t none = (uint32_t)window->bundle_count;
     for (int64_t i = 0; i < count; i++) {
         const uint32_t bundle = (uint32_t)(((rf_uint128)inverse * (targets[i] + lead + 1)) >> 64);
-        bundles[i] = targets[i] == RF_NO_PLACE ? none : bundle;
+        bundles[i] = targets[i] == RF_NO_LINE ? none : bundle;
     }
 }
 

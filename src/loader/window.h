@@ -46,7 +46,7 @@ typedef struct rf_window_layout {
 typedef struct rf_piece {
     int64_t first, count; /* Among the window's decoded rows. */
     rf_column *columns;
-    rf_buffer places; /* Of uint32: where each row is served, or RF_NO_PLACE. */
+    rf_buffer places; /* Of uint32: where each row is served, or RF_NO_LINE. */
     /* Of uint32: the rows to serve, sorted by bundle; where each is served; each bundle's first. */
     rf_buffer rows, targets, run_starts;
 } rf_piece;

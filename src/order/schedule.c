@@ -20,7 +20,7 @@ void rf_schedule_weights(const double *weights, size_t count, int64_t *whole)
         whole[i] = llround(ldexp(weights[i], WEIGHT_BITS - exponent));
 }
 
-static void set_count(const rf_schedule *schedule, struct rf_turn *turn, int64_t count)
+static void set_count(const rf_schedule *schedule, struct rf_transpose_tile *turn, int64_t count)
 {
     turn->count = count;
     turn->release = turn->deadline = INT64_MAX;
@@ -35,7 +35,7 @@ static void set_count(const rf_schedule *schedule, struct rf_turn *turn, int64_t
     turn->period_excess = turn->period * turn->weight - schedule->total_weight;
 }
 
-static void count_one_more(struct rf_turn *turn)
+static void count_one_more(struct rf_transpose_tile *turn)
 {
     turn->count++;
     turn->release = turn->deadline - (turn->deadline_excess > 0);
@@ -52,7 +52,7 @@ static void guess_counts(rf_schedule *schedule, int64_t slot)
     for (size_t i = 0; i < schedule->source_count; i++)
         spare -= rf_scale(slot, schedule->turns[i].weight, schedule->total_weight);
     for (size_t i = 0; i < schedule->source_count; i++) {
-        struct rf_turn *turn = &schedule->turns[i];
+        struct rf_transpose_tile *turn = &schedule->turns[i];
         const rf_int128 share = (rf_int128)slot * turn->weight;
         const bool rounds_up = spare > 0 && share % schedule->total_weight != 0;
         set_count(schedule, turn, (int64_t)(share / schedule->total_weight) + rounds_up);
@@ -86,7 +86,7 @@ size_t rf_schedule_next(rf_schedule *schedule)
     size_t best = 0;
     int64_t earliest = INT64_MAX;
     for (size_t i = 0; i < schedule->source_count; i++) {
-        const struct rf_turn *turn = &schedule->turns[i];
+        const struct rf_transpose_tile *turn = &schedule->turns[i];
         if (turn->release <= schedule->slot && turn->deadline < earliest) {
             earliest = turn->deadline;
             best = i;

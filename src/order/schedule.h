@@ -15,7 +15,7 @@ typedef struct rf_schedule {
     int64_t slot; /* The next. */
     size_t source_count;
     int64_t total_weight;
-    struct rf_turn {
+    struct rf_transpose_tile {
         int64_t weight;
         int64_t count;             /* Its slots before `slot`. */
         int64_t release, deadline; /* Of its next row. */

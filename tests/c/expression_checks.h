@@ -216,8 +216,8 @@ static inline rf_bounds bounds_of(const rf_column *column)
     return bounds;
 }
 
-/* No verdict on a run of rows contradicts those rows. Returns how many verdicts were certain. */
-static inline int check_verdicts(const rf_program *predicate, const rf_column *table)
+/* No outcome on a run of rows contradicts those rows. Returns how many outcomes were certain. */
+static inline int check_pruning(const rf_program *predicate, const rf_column *table)
 {
     enum { LONGEST = 3 };
     int certain = 0;
@@ -230,11 +230,11 @@ static inline int check_verdicts(const rf_program *predicate, const rf_column *t
         const rf_column inputs = inputs_of(predicate, &rows, columns);
         for (int32_t i = 0; i < inputs.type->field_count; i++)
             bounds[i] = bounds_of(&columns[i]);
-        const rf_verdict verdict = rf_predicate_judge(predicate, bounds);
-        certain += verdict != RF_SOME_ROWS;
-        if (verdict != RF_SOME_ROWS && rf_predicate_run(predicate, &inputs, keep, &error) == RF_OK)
+        const rf_match outcome = rf_predicate_match(predicate, bounds);
+        certain += outcome != RF_MATCH_SOME;
+        if (outcome != RF_MATCH_SOME && rf_predicate_run(predicate, &inputs, keep, &error) == RF_OK)
             for (int64_t row = 0; row < rows.length; row++)
-                require(keep[row] == (verdict == RF_EVERY_ROW));
+                require(keep[row] == (outcome == RF_MATCH_ALL));
         rf_column_free(&rows);
     }
     return certain;

@@ -57,7 +57,7 @@ static void high_halves_come_back_whichever_allocation_fails(void **state)
     const rf_type type = {.kind = RF_STRUCT, .fields = fields, .field_count = COLUMNS};
     rf_band bands[COLUMNS / 4];
     assert_int_equal(rf_bands_find(&type, seems_narrow, bands), 1);
-    assert_int_equal(bands->fit, RF_FIT_HALVED);
+    assert_int_equal(bands->format, RF_SLOT_NARROWED);
 
     const int64_t live = rf_live_allocations();
     rf_column table, shuffled;

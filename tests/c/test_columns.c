@@ -2,7 +2,7 @@
 #include "sample_table.h"
 
 #include "base/random.h"
-#include "column/lines.h"
+#include "column/cache_lines.h"
 #include "column/take.h"
 
 static void buffers_keep_their_bytes_among_others(void **state)
@@ -62,12 +62,12 @@ enum { LINES = 45 };
 
 typedef struct sheet {
     uint64_t columns[RF_MOST_LINE_SLOTS][LINES];
-    _Alignas(RF_LINE) uint8_t lines[LINES * RF_LINE];
+    _Alignas(RF_CACHE_LINE) uint8_t lines[LINES * RF_CACHE_LINE];
 } sheet;
 
-static rf_slots slots_of(sheet *data, rf_fit fit)
+static rf_slots slots_of(sheet *data, rf_slot_format format)
 {
-    rf_slots slots = {.fit = fit};
+    rf_slots slots = {.format = format};
     for (int i = 0; i < RF_MOST_LINE_SLOTS; i++)
         slots.columns[i] = (uint8_t *)data->columns[i];
     return slots;
@@ -78,23 +78,24 @@ static void lines_equal_their_scalar_twins(void **state)
     (void)state;
     uint64_t random = 2;
     for (size_t round = 0; round < 6 * (size_t)LINES; round++) {
-        const rf_fit fit = (rf_fit)(round % 3);
-        const size_t width = rf_slot_width(fit);
+        const rf_slot_format format = (rf_slot_format)(round % 3);
+        const size_t width = rf_slot_width(format);
         const int64_t count = (int64_t)round / 6;
         sheet plain = {0};
         uint32_t places[LINES];
         for (uint32_t row = 0; row < LINES; row++) {
-            places[row] = row % 9 == 4 ? RF_NO_PLACE : row * 7 % LINES;
+            places[row] = row % 9 == 4 ? RF_NO_LINE : row * 7 % LINES;
             for (int i = 0; i < RF_MOST_LINE_SLOTS; i++)
-                plain.columns[i][row] = rf_random_next(&random) >> (fit == RF_FIT_HALVED ? 32 : 0);
+                plain.columns[i][row] =
+                    rf_random_next(&random) >> (format == RF_SLOT_NARROWED ? 32 : 0);
         }
         const bool loses =
-            fit == RF_FIT_HALVED && round % 2 && count > 0 && places[count - 1] != RF_NO_PLACE;
+            format == RF_SLOT_NARROWED && round % 2 && count > 0 && places[count - 1] != RF_NO_LINE;
         if (loses)
             plain.columns[count % RF_MOST_LINE_SLOTS][count - 1] |= UINT64_C(1)
                                                                     << (32 + count % 32);
         sheet fast = plain;
-        const rf_slots plain_slots = slots_of(&plain, fit), fast_slots = slots_of(&fast, fit);
+        const rf_slots plain_slots = slots_of(&plain, format), fast_slots = slots_of(&fast, format);
         assert_int_equal(
             rf_lines_scatter_scalar(&plain_slots, places, 0, count, (uint8_t *[]){plain.lines}),
             !loses);
@@ -102,9 +103,9 @@ static void lines_equal_their_scalar_twins(void **state)
                          !loses);
         if (count > 1)
             assert_memory_equal(rf_line_at((uint8_t *[]){fast.lines}, 7) + 2 * width,
-                                fast_slots.columns[2] + rf_value_width(fit), width);
-        rf_lines_spread_scalar(plain.lines, count, &plain_slots, LINES - count);
-        rf_lines_spread(fast.lines, count, &fast_slots, LINES - count);
+                                fast_slots.columns[2] + rf_value_width(format), width);
+        rf_lines_to_columns_scalar(plain.lines, count, &plain_slots, LINES - count);
+        rf_lines_to_columns(fast.lines, count, &fast_slots, LINES - count);
         assert_memory_equal(plain.lines, fast.lines, sizeof plain.lines);
         assert_memory_equal(plain.columns, fast.columns, sizeof plain.columns);
     }

@@ -64,7 +64,7 @@ static void rows_do_not_depend_on_their_batch(void **state)
     }
 }
 
-static void verdicts_agree_with_the_rows(void **state)
+static void outcomes_agree_with_the_rows(void **state)
 {
     (void)state;
     for (int i = 0; filters[i][0]; i++) {
@@ -72,8 +72,8 @@ static void verdicts_agree_with_the_rows(void **state)
         rf_error error;
         assert_ok(rf_predicate_compile(&(rf_scope){.source = table.type}, filters[i], &predicate,
                                        &error));
-        if (!check_rows(predicate, &table) || check_verdicts(predicate, &table) == 0)
-            fail_msg("%s fails, or is never judged", filters[i]);
+        if (!check_rows(predicate, &table) || check_pruning(predicate, &table) == 0)
+            fail_msg("%s fails, or is never pruned", filters[i]);
         rf_program_release(predicate);
     }
 }
@@ -90,36 +90,36 @@ static void bounds_decide_what_they_can(void **state)
     const struct {
         const char *filter;
         const rf_bounds *bounds;
-        rf_verdict verdict;
+        rf_match outcome;
     } cases[] = {
-        {"i > 20", &whole, RF_NO_ROW},
-        {"i >= 20", &whole, RF_SOME_ROWS},
-        {"i > 9.5", &whole, RF_EVERY_ROW},
-        {"i > 9.5", &nullable, RF_SOME_ROWS},
-        {"i > 9.5 or i is null", &nulls, RF_EVERY_ROW},
-        {"i between 21 and 30", &nullable, RF_NO_ROW},
-        {"i in (1, 21)", &whole, RF_NO_ROW},
-        {"i not in (1, 21)", &whole, RF_EVERY_ROW},
-        {"i not in (1, null)", &whole, RF_NO_ROW},
-        {"i in (1, 15)", &whole, RF_SOME_ROWS},
-        {"i is null", &whole, RF_NO_ROW},
-        {"i != 0", &nulls, RF_NO_ROW},
-        {"i != 0", &unknown, RF_SOME_ROWS},
-        {"g > 20", &real, RF_NO_ROW},
-        {"g <= 20", &real, RF_SOME_ROWS}, /* Bounds say nothing of NaN. */
-        {"not g <= 20", &real, RF_SOME_ROWS},
-        {"g != 5", &real, RF_EVERY_ROW},
-        {"s = 'abc'", &text, RF_SOME_ROWS},
-        {"s = 'ada'", &text, RF_NO_ROW},
-        {"s < 'é'", &text, RF_EVERY_ROW},
+        {"i > 20", &whole, RF_MATCH_NONE},
+        {"i >= 20", &whole, RF_MATCH_SOME},
+        {"i > 9.5", &whole, RF_MATCH_ALL},
+        {"i > 9.5", &nullable, RF_MATCH_SOME},
+        {"i > 9.5 or i is null", &nulls, RF_MATCH_ALL},
+        {"i between 21 and 30", &nullable, RF_MATCH_NONE},
+        {"i in (1, 21)", &whole, RF_MATCH_NONE},
+        {"i not in (1, 21)", &whole, RF_MATCH_ALL},
+        {"i not in (1, null)", &whole, RF_MATCH_NONE},
+        {"i in (1, 15)", &whole, RF_MATCH_SOME},
+        {"i is null", &whole, RF_MATCH_NONE},
+        {"i != 0", &nulls, RF_MATCH_NONE},
+        {"i != 0", &unknown, RF_MATCH_SOME},
+        {"g > 20", &real, RF_MATCH_NONE},
+        {"g <= 20", &real, RF_MATCH_SOME}, /* Bounds say nothing of NaN. */
+        {"not g <= 20", &real, RF_MATCH_SOME},
+        {"g != 5", &real, RF_MATCH_ALL},
+        {"s = 'abc'", &text, RF_MATCH_SOME},
+        {"s = 'ada'", &text, RF_MATCH_NONE},
+        {"s < 'é'", &text, RF_MATCH_ALL},
     };
     for (size_t i = 0; i < RF_COUNT_OF(cases); i++) {
         rf_program *predicate;
         rf_error error;
         assert_ok(rf_predicate_compile(&(rf_scope){.source = table.type}, cases[i].filter,
                                        &predicate, &error));
-        if (rf_predicate_judge(predicate, cases[i].bounds) != cases[i].verdict)
-            fail_msg("%s is misjudged", cases[i].filter);
+        if (rf_predicate_match(predicate, cases[i].bounds) != cases[i].outcome)
+            fail_msg("%s is mispruned", cases[i].filter);
         rf_program_release(predicate);
     }
 }
@@ -257,7 +257,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rows_do_not_depend_on_their_batch),
-        cmocka_unit_test(verdicts_agree_with_the_rows),
+        cmocka_unit_test(outcomes_agree_with_the_rows),
         cmocka_unit_test(bounds_decide_what_they_can),
         cmocka_unit_test(a_repeated_subexpression_is_one_step),
         cmocka_unit_test(any_allocation_may_fail),

@@ -201,9 +201,9 @@ static bool store_exactly(rf_value value, const rf_type *type, uint8_t *out)
         return false;
     if (value.kind == RF_VALUE_INTEGER && rf_is_temporal(type))
         type = rf_type_of(rf_storage_kind(type));
-    const rf_fit fit = rf_value_store(&value, type, out);
-    return fit == RF_FITS ||
-           (fit == RF_ROUNDED && rf_is_float(type) && value.kind == RF_VALUE_REAL);
+    const rf_conversion conversion = rf_value_store(&value, type, out);
+    return conversion == RF_EXACT ||
+           (conversion == RF_ROUNDED && rf_is_float(type) && value.kind == RF_VALUE_REAL);
 }
 
 /* The first row that has the value, or -1. A null equals nothing. */

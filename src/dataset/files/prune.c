@@ -118,7 +118,7 @@ static rf_status judge_pages(trial *job, rf_candidates *candidates, rf_error *er
             if (first == 0 || input->page != before)
                 job->bounds[i] = translate(input, &input->pages.pages[input->page]);
         }
-        const rf_verdict verdict = rf_predicate_judge(job->predicate, job->bounds);
+        const rf_match verdict = rf_predicate_match(job->predicate, job->bounds);
         RF_TRY(rf_candidates_add(candidates, first, end - first, verdict, error));
     }
     return RF_OK;
@@ -161,8 +161,8 @@ static rf_status judge(trial *job, const rf_files *files, int64_t group, rf_cand
         if (job->witnesses[i].type->kind == RF_STRUCT)
             add_fields(job, i);
     }
-    const rf_verdict verdict = rf_predicate_judge(job->predicate, job->bounds);
-    if (verdict != RF_SOME_ROWS)
+    const rf_match verdict = rf_predicate_match(job->predicate, job->bounds);
+    if (verdict != RF_MATCH_SOME)
         return rf_candidates_add(candidates, 0, job->rows, verdict, error);
     for (int32_t i = 0; i < job->count; i++) {
         if (read_page_index(&job->file.source, &job->witnesses[i], error) != RF_OK)

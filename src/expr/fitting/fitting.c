@@ -4,16 +4,16 @@
 #include <string.h>
 
 #include "base/threads.h"
-#include "expr/fitting/learner.h"
+#include "expr/fitting/estimator.h"
 #include "expr/fitting/preprocessor.h"
 
 /* A form that this round learns. */
-typedef struct lesson {
-    rf_request request;
+typedef struct fit_job {
+    rf_fit_request request;
     size_t output;
-    rf_learner *learner;
+    rf_estimator *estimator;
     rf_builder arguments;
-} lesson;
+} fit_job;
 
 struct rf_fitting {
     rf_scope scope;
@@ -21,21 +21,21 @@ struct rf_fitting {
     rf_output *outputs; /* With what has been learned so far. Owns the expressions. */
     size_t count;
 
-    lesson *lessons; /* By output, and by place in its text. */
-    size_t lesson_count;
-    rf_program *subjects; /* Has an output for each lesson. */
+    fit_job *jobs; /* By output, and by place in its text. */
+    size_t job_count;
+    rf_program *subjects; /* Has an output for each job. */
 };
 
 static void clear_round(rf_fitting *fitting)
 {
-    for (size_t i = 0; i < fitting->lesson_count; i++) {
-        rf_learner_close(fitting->lessons[i].learner);
-        rf_builder_free(&fitting->lessons[i].arguments);
+    for (size_t i = 0; i < fitting->job_count; i++) {
+        rf_estimator_close(fitting->jobs[i].estimator);
+        rf_builder_free(&fitting->jobs[i].arguments);
     }
-    rf_free(fitting->lessons);
+    rf_free(fitting->jobs);
     rf_program_release(fitting->subjects);
-    fitting->lessons = NULL;
-    fitting->lesson_count = 0;
+    fitting->jobs = NULL;
+    fitting->job_count = 0;
     fitting->subjects = NULL;
 }
 
@@ -96,77 +96,77 @@ rf_status rf_fitting_save(const rf_fitting *fitting, rf_bytes *json, rf_error *e
 
 /* ---- Starting a round ---- */
 
-static int compare_lessons(const void *left, const void *right)
+static int compare_jobs(const void *left, const void *right)
 {
-    const lesson *a = left, *b = right;
+    const fit_job *a = left, *b = right;
     if (a->output != b->output)
         return a->output < b->output ? -1 : 1;
     return a->request.insert_at - b->request.insert_at;
 }
 
-static rf_status choose_lessons(rf_fitting *fitting, const rf_requests *requests, rf_error *error)
+static rf_status choose_jobs(rf_fitting *fitting, const rf_fit_requests *requests, rf_error *error)
 {
-    lesson *lessons = fitting->lessons = rf_alloc(requests->count, sizeof *lessons);
-    if (!lessons)
+    fit_job *jobs = fitting->jobs = rf_alloc(requests->count, sizeof *jobs);
+    if (!jobs)
         return rf_out_of_memory(error);
     for (size_t i = 0, output = 0; i < requests->count; i++) {
         while (fitting->outputs[output].expression != requests->items[i].source)
             output++;
-        lessons[i] = (lesson){requests->items[i], output, .learner = NULL};
+        jobs[i] = (fit_job){requests->items[i], output, .estimator = NULL};
     }
     /* In this order, a form has another within it if the one before ends after its x begins. */
-    qsort(lessons, requests->count, sizeof *lessons, compare_lessons);
-    rf_request before = {0};
+    qsort(jobs, requests->count, sizeof *jobs, compare_jobs);
+    rf_fit_request before = {0};
     for (size_t i = 0; i < requests->count; i++) {
-        const lesson next = lessons[i];
+        const fit_job next = jobs[i];
         if (before.source != next.request.source || before.insert_at < next.request.subject_start)
-            lessons[fitting->lesson_count++] = next;
+            jobs[fitting->job_count++] = next;
         before = next.request;
     }
     return RF_OK;
 }
 
-static rf_status compile_subjects(rf_fitting *fitting, rf_requests *requests, rf_arena *scratch,
+static rf_status compile_subjects(rf_fitting *fitting, rf_fit_requests *requests, rf_arena *scratch,
                                   rf_error *error)
 {
-    rf_output *subjects = rf_arena_alloc(scratch, fitting->lesson_count, sizeof *subjects);
+    rf_output *subjects = rf_arena_alloc(scratch, fitting->job_count, sizeof *subjects);
     if (!subjects)
         return rf_out_of_memory(error);
-    for (size_t i = 0; i < fitting->lesson_count; i++) {
-        const rf_request *request = &fitting->lessons[i].request;
+    for (size_t i = 0; i < fitting->job_count; i++) {
+        const rf_fit_request *request = &fitting->jobs[i].request;
         const size_t size = (size_t)(request->subject_end - request->subject_start);
-        subjects[i].name = fitting->outputs[fitting->lessons[i].output].name;
+        subjects[i].name = fitting->outputs[fitting->jobs[i].output].name;
         subjects[i].expression =
             rf_arena_text(scratch, request->source + request->subject_start, size);
         if (!subjects[i].expression)
             return rf_out_of_memory(error);
     }
-    return rf_program_draft(&fitting->scope, subjects, fitting->lesson_count, requests,
-                            &fitting->subjects, error);
+    return rf_program_compile_unfitted(&fitting->scope, subjects, fitting->job_count, requests,
+                                       &fitting->subjects, error);
 }
 
-static rf_status begin(rf_fitting *fitting, rf_requests *requests, rf_arena *scratch,
+static rf_status begin(rf_fitting *fitting, rf_fit_requests *requests, rf_arena *scratch,
                        rf_error *error)
 {
     rf_program *checked;
-    RF_TRY(rf_program_draft(&fitting->scope, fitting->outputs, fitting->count, requests, &checked,
-                            error));
+    RF_TRY(rf_program_compile_unfitted(&fitting->scope, fitting->outputs, fitting->count, requests,
+                                       &checked, error));
     rf_program_release(checked);
     if (requests->count == 0)
         return RF_OK;
-    RF_TRY(choose_lessons(fitting, requests, error));
+    RF_TRY(choose_jobs(fitting, requests, error));
     RF_TRY(compile_subjects(fitting, requests, scratch, error));
     const rf_field *fields = rf_program_output_type(fitting->subjects)->fields;
-    for (size_t i = 0; i < fitting->lesson_count; i++) {
-        lesson *item = &fitting->lessons[i];
-        RF_TRY(rf_learner_open(&item->request, fields[i].type, &item->learner, error));
+    for (size_t i = 0; i < fitting->job_count; i++) {
+        fit_job *item = &fitting->jobs[i];
+        RF_TRY(rf_estimator_open(&item->request, fields[i].type, &item->estimator, error));
     }
     return RF_OK;
 }
 
 rf_status rf_fitting_begin(rf_fitting *fitting, const rf_program **program, rf_error *error)
 {
-    rf_requests requests = {0};
+    rf_fit_requests requests = {0};
     rf_arena scratch = {0};
     const rf_status status = begin(fitting, &requests, &scratch, error);
     rf_arena_free(&scratch);
@@ -177,7 +177,7 @@ rf_status rf_fitting_begin(rf_fitting *fitting, const rf_program **program, rf_e
 
 /* ---- Learning ---- */
 
-static rf_status blame(const rf_fitting *fitting, const lesson *failed, rf_error *error)
+static rf_status blame(const rf_fitting *fitting, const fit_job *failed, rf_error *error)
 {
     return rf_error_prefix(error, "column \"%.200s\": cannot fit %s",
                            fitting->outputs[failed->output].name, failed->request.function);
@@ -186,9 +186,10 @@ static rf_status blame(const rf_fitting *fitting, const lesson *failed, rf_error
 rf_status rf_fitting_add(rf_fitting *fitting, int64_t first, const rf_column *table,
                          rf_error *error)
 {
-    for (size_t i = 0; i < fitting->lesson_count; i++)
-        if (rf_learner_add(fitting->lessons[i].learner, first, &table->children[i], error) != RF_OK)
-            return blame(fitting, &fitting->lessons[i], error);
+    for (size_t i = 0; i < fitting->job_count; i++)
+        if (rf_estimator_add(fitting->jobs[i].estimator, first, &table->children[i], error) !=
+            RF_OK)
+            return blame(fitting, &fitting->jobs[i], error);
     return RF_OK;
 }
 
@@ -196,19 +197,19 @@ static rf_status write_arguments(void *context, int64_t index, int worker, rf_er
 {
     (void)worker;
     const rf_fitting *fitting = context;
-    lesson *item = &fitting->lessons[index];
-    if (rf_learner_write(item->learner, &item->arguments, error) != RF_OK)
+    fit_job *item = &fitting->jobs[index];
+    if (rf_estimator_write(item->estimator, &item->arguments, error) != RF_OK)
         return blame(fitting, item, error);
-    rf_learner_close(item->learner);
-    item->learner = NULL;
+    rf_estimator_close(item->estimator);
+    item->estimator = NULL;
     return item->arguments.failed ? rf_out_of_memory(error) : RF_OK;
 }
 
 rf_status rf_fitting_end(rf_fitting *fitting, const rf_work *work, rf_error *error)
 {
-    RF_TRY(rf_parallel_for((int64_t)fitting->lesson_count, write_arguments, fitting, work,
+    RF_TRY(rf_parallel_for((int64_t)fitting->job_count, write_arguments, fitting, work,
                            "finishing the fit", error));
-    for (const lesson *item = fitting->lessons, *end = item + fitting->lesson_count; item < end;) {
+    for (const fit_job *item = fitting->jobs, *end = item + fitting->job_count; item < end;) {
         const size_t index = item->output;
         const char *source = fitting->outputs[index].expression;
         rf_builder text = {0};

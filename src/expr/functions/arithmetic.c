@@ -2,9 +2,9 @@
 #include <math.h>
 
 #include "column/numbers.h"
-#include "expr/functions/lanes.h"
+#include "expr/bind_context.h"
 #include "expr/functions/logarithm.h"
-#include "expr/site.h"
+#include "expr/functions/loops.h"
 
 enum { OTHER, ADDS, SUBTRACTS };
 
@@ -89,8 +89,8 @@ static const rf_loops logarithm_1p = {.float32 = log1p_float32, .float64 = log1p
 
 static rf_status run_arithmetic(const rf_call *call, rf_column *out, rf_error *error)
 {
-    const rf_kind lane = rf_lane_of(out->type);
-    return rf_run_lanes(call, lane, lane, out, error);
+    const rf_kind kind = rf_loop_kind(out->type);
+    return rf_run_loop(call, kind, kind, out, error);
 }
 
 static rf_status run_modulo(const rf_call *call, rf_column *out, rf_error *error)
@@ -113,15 +113,15 @@ static rf_status run_modulo(const rf_call *call, rf_column *out, rf_error *error
 }
 
 /* The difference of two times is a duration. A duration moves a date, timestamp or duration. */
-static rf_status bind_times(rf_site *site)
+static rf_status bind_times(rf_bind_context *context)
 {
-    rf_term *args = site->args;
-    if (site->function->variant == ADDS && rf_leaf_of(&args[1])->kind != RF_DURATION)
-        rf_swap_arguments(site);
+    rf_bound_expr *args = context->args;
+    if (context->function->variant == ADDS && rf_leaf_of(&args[1])->kind != RF_DURATION)
+        rf_swap_arguments(context);
     const rf_type *a = rf_leaf_of(&args[0]), *b = rf_leaf_of(&args[1]);
     const bool moves = b->kind == RF_DURATION && rf_is_temporal(a) && a->kind != RF_TIME;
-    if (!moves && (site->function->variant != SUBTRACTS || !rf_promote(a, b)))
-        return rf_refuse(site, &args[rf_is_temporal(a) ? 0 : 1],
+    if (!moves && (context->function->variant != SUBTRACTS || !rf_promote(a, b)))
+        return rf_refuse(context, &args[rf_is_temporal(a) ? 0 : 1],
                          "numbers, two times to subtract, or a time and a duration such as "
                          "cast('1d' as duration)");
     rf_type moved = moves ? *a : *rf_promote(a, b);
@@ -129,49 +129,49 @@ static rf_status bind_times(rf_site *site)
         moved = (rf_type){RF_TIMESTAMP, 8, .unit = RF_SECONDS};
     if (moves && b->unit > moved.unit)
         moved.unit = b->unit;
-    const rf_type *time = rf_type_new(rf_site_arena(site), &moved);
+    const rf_type *time = rf_type_new(rf_bind_arena(context), &moved);
     const rf_type *span =
-        rf_type_new(rf_site_arena(site), &(rf_type){RF_DURATION, 8, .unit = moved.unit});
+        rf_type_new(rf_bind_arena(context), &(rf_type){RF_DURATION, 8, .unit = moved.unit});
     if (!time || !span)
-        return rf_out_of_memory(site->error);
-    RF_TRY(rf_convert_items(site, &args[0], time));
-    RF_TRY(rf_convert_items(site, &args[1], moves ? span : time));
-    return rf_emit_mapped(site, moves ? time : span, NULL, 0);
+        return rf_out_of_memory(context->error);
+    RF_TRY(rf_convert_items(context, &args[0], time));
+    RF_TRY(rf_convert_items(context, &args[1], moves ? span : time));
+    return rf_emit_mapped(context, moves ? time : span, NULL, 0);
 }
 
-static rf_status bind_arithmetic(rf_site *site)
+static rf_status bind_arithmetic(rf_bind_context *context)
 {
     const rf_type *type;
     bool weak = true;
-    for (rf_term *arg = site->args; arg < site->args + site->count; arg++) {
-        if (site->function->variant != OTHER && rf_is_temporal(rf_leaf_of(arg)))
-            return bind_times(site);
+    for (rf_bound_expr *arg = context->args; arg < context->args + context->count; arg++) {
+        if (context->function->variant != OTHER && rf_is_temporal(rf_leaf_of(arg)))
+            return bind_times(context);
         if (rf_leaf_of(arg)->kind != RF_NULL)
-            RF_TRY(rf_need_numbers(site, arg));
+            RF_TRY(rf_need_numbers(context, arg));
         weak = weak && arg->weak;
     }
-    RF_TRY(rf_common_type(site, site->args, site->count, &type));
-    if (!rf_is_float(type) && !site->function->loops->int64)
+    RF_TRY(rf_common_type(context, context->args, context->count, &type));
+    if (!rf_is_float(type) && !context->function->loops->int64)
         type = rf_type_of(RF_FLOAT64);
     else if (type->kind <= RF_BOOL)
         type = rf_type_of(RF_INT64);
-    for (rf_term *arg = site->args; arg < site->args + site->count; arg++)
+    for (rf_bound_expr *arg = context->args; arg < context->args + context->count; arg++)
         if (rf_leaf_of(arg)->kind == RF_NULL)
-            RF_TRY(rf_convert_items(site, arg, type));
-    RF_TRY(rf_emit_mapped(site, type, NULL, 0));
-    site->result.weak = weak && site->result.node->constant;
+            RF_TRY(rf_convert_items(context, arg, type));
+    RF_TRY(rf_emit_mapped(context, type, NULL, 0));
+    context->result.weak = weak && context->result.node->constant;
     return RF_OK;
 }
 
-static rf_status bind_clip(rf_site *site)
+static rf_status bind_clip(rf_bind_context *context)
 {
     static const char *const steps[] = {"at least", "at most"};
-    site->result = site->args[0];
-    RF_TRY(rf_need_numbers(site, &site->result));
+    context->result = context->args[0];
+    RF_TRY(rf_need_numbers(context, &context->result));
     for (int i = 0; i < 2; i++) {
-        rf_term args[] = {site->result, site->args[1 + i]};
+        rf_bound_expr args[] = {context->result, context->args[1 + i]};
         if (!rf_is_null_literal(&args[1]))
-            RF_TRY(rf_apply(site, steps[i], args, 2, &site->result));
+            RF_TRY(rf_apply(context, steps[i], args, 2, &context->result));
     }
     return RF_OK;
 }

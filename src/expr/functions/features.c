@@ -4,21 +4,21 @@
 #include "base/random.h"
 #include "column/numbers.h"
 #include "column/take.h"
-#include "expr/functions/lanes.h"
+#include "expr/bind_context.h"
+#include "expr/functions/loops.h"
 #include "expr/functions/vocabulary.h"
-#include "expr/site.h"
 
-static rf_status bind_hash(rf_site *site)
+static rf_status bind_hash(rf_bind_context *context)
 {
-    const rf_type *type = rf_leaf_of(&site->args[0]);
+    const rf_type *type = rf_leaf_of(&context->args[0]);
     int64_t buckets;
     if (type->kind == RF_NULL)
-        RF_TRY(rf_convert_items(site, &site->args[0], rf_type_of(RF_INT64)));
+        RF_TRY(rf_convert_items(context, &context->args[0], rf_type_of(RF_INT64)));
     if (rf_is_float(type) || type->kind == RF_DECIMAL || type->kind == RF_STRUCT)
-        return rf_refuse(site, &site->args[0], "integers or strings");
-    RF_TRY(rf_need_integer(site, 1, 1, INT64_MAX, &buckets));
-    site->count = 1;
-    return rf_emit_mapped(site, rf_type_of(RF_INT64), &buckets, sizeof buckets);
+        return rf_refuse(context, &context->args[0], "integers or strings");
+    RF_TRY(rf_need_integer(context, 1, 1, INT64_MAX, &buckets));
+    context->count = 1;
+    return rf_emit_mapped(context, rf_type_of(RF_INT64), &buckets, sizeof buckets);
 }
 
 static uint64_t fnv1a(const rf_value value)
@@ -60,25 +60,25 @@ static bool ascends(const rf_column *edges)
     return true;
 }
 
-static rf_status bind_bucketize(rf_site *site)
+static rf_status bind_bucketize(rf_bind_context *context)
 {
-    rf_term *args = site->args;
-    RF_TRY(rf_need_table(site, &args[1]));
+    rf_bound_expr *args = context->args;
+    RF_TRY(rf_need_table(context, &args[1]));
     if (!rf_is_temporal(rf_leaf_of(&args[0])))
-        RF_TRY(rf_need_numbers(site, &args[0]));
+        RF_TRY(rf_need_numbers(context, &args[0]));
     if (rf_is_sequence(rf_item_type(args[1].node->type)))
-        return rf_refuse(site, &args[1], "a list of edges");
+        return rf_refuse(context, &args[1], "a list of edges");
     const rf_type *type;
-    RF_TRY(rf_common_type(site, args, 2, &type));
-    const rf_type *wide = rf_type_of(rf_is_float(type) ? RF_FLOAT64 : rf_lane_of(type));
+    RF_TRY(rf_common_type(context, args, 2, &type));
+    const rf_type *wide = rf_type_of(rf_is_float(type) ? RF_FLOAT64 : rf_loop_kind(type));
     for (int i = 0; i < 2; i++) {
         if (rf_is_temporal(type))
-            RF_TRY(rf_convert_items(site, &args[i], type));
-        RF_TRY(rf_convert_items(site, &args[i], wide));
+            RF_TRY(rf_convert_items(context, &args[i], type));
+        RF_TRY(rf_convert_items(context, &args[i], wide));
     }
     if (!ascends(args[1].node->constant->children))
-        return rf_refuse(site, &args[1], "edges in ascending order");
-    return rf_emit_mapped(site, rf_type_of(RF_INT64), NULL, 0);
+        return rf_refuse(context, &args[1], "edges in ascending order");
+    return rf_emit_mapped(context, rf_type_of(RF_INT64), NULL, 0);
 }
 
 /* Counts the edges that are not above the value, without branches. NaN is above every edge. */
@@ -105,13 +105,13 @@ static rf_status run_bucketize(const rf_call *call, rf_column *out, rf_error *er
     return RF_OK;
 }
 
-static rf_status bind_index_of(rf_site *site)
+static rf_status bind_index_of(rf_bind_context *context)
 {
-    RF_TRY(rf_need_table(site, &site->args[1]));
-    if (rf_leaf_of(&site->args[0])->kind == RF_NULL)
-        RF_TRY(rf_convert_items(site, &site->args[0], rf_leaf_of(&site->args[1])));
-    RF_TRY(rf_adapt_members(site, &site->args[1], rf_leaf_of(&site->args[0])));
-    return rf_emit_mapped(site, rf_type_of(RF_INT64), NULL, 0);
+    RF_TRY(rf_need_table(context, &context->args[1]));
+    if (rf_leaf_of(&context->args[0])->kind == RF_NULL)
+        RF_TRY(rf_convert_items(context, &context->args[0], rf_leaf_of(&context->args[1])));
+    RF_TRY(rf_adapt_members(context, &context->args[1], rf_leaf_of(&context->args[0])));
+    return rf_emit_mapped(context, rf_type_of(RF_INT64), NULL, 0);
 }
 
 static rf_status run_index_of(const rf_call *call, rf_column *out, rf_error *error)
@@ -121,14 +121,15 @@ static rf_status run_index_of(const rf_call *call, rf_column *out, rf_error *err
     return RF_OK;
 }
 
-static rf_status bind_lookup(rf_site *site)
+static rf_status bind_lookup(rf_bind_context *context)
 {
-    const rf_type *type = rf_leaf_of(&site->args[0]);
+    const rf_type *type = rf_leaf_of(&context->args[0]);
     if (!rf_is_integer(type) && type->kind > RF_BOOL)
-        return rf_refuse(site, &site->args[0], "integers (index_of turns other values into them)");
-    RF_TRY(rf_need_table(site, &site->args[1]));
-    RF_TRY(rf_convert_items(site, &site->args[0], rf_type_of(RF_INT64)));
-    return rf_emit_mapped(site, rf_item_type(site->args[1].node->type), NULL, 0);
+        return rf_refuse(context, &context->args[0],
+                         "integers (index_of turns other values into them)");
+    RF_TRY(rf_need_table(context, &context->args[1]));
+    RF_TRY(rf_convert_items(context, &context->args[0], rf_type_of(RF_INT64)));
+    return rf_emit_mapped(context, rf_item_type(context->args[1].node->type), NULL, 0);
 }
 
 static rf_status check_ids(const rf_column *ids, int64_t count, rf_error *error)

@@ -24,11 +24,11 @@ enum {
     RF_MAX_ONE_HOT = 1 << 16,
     RF_MAX_QUANTILE_BINS = 1 << 12,
     RF_MAX_FITTED_COLUMNS = 1 << 16, /* Of a matrix... */
-    RF_MAX_RANKED_COLUMNS = 1 << 10  /* ...whose columns each need a sketch or a tally. */
+    RF_MAX_RANKED_COLUMNS = 1 << 10  /* ...whose columns each need a sketch or value counts. */
 };
 
 /* A fitted form that lacks its last arguments. */
-typedef struct rf_request {
+typedef struct rf_fit_request {
     rf_form form;
     const char *function;
     int64_t bins;
@@ -37,16 +37,16 @@ typedef struct rf_request {
     const char *source;
     int32_t subject_start, subject_end; /* The text of x. */
     int32_t insert_at;                  /* The end of the last argument. */
-} rf_request;
+} rf_fit_request;
 
 /* Collects requests while expressions are bound for fitting. */
-typedef struct rf_requests {
-    rf_request *items;
+typedef struct rf_fit_requests {
+    rf_fit_request *items;
     size_t count, capacity;
-} rf_requests;
+} rf_fit_requests;
 
 /* Whether the expression `source` has a one_hot whose width is not yet known. Its
- * lengths can then be judged only in a later round. `requests` may be NULL. */
-bool rf_awaits_width(const rf_requests *requests, const char *source);
+ * lengths can then be checked only in a later round. `requests` may be NULL. */
+bool rf_awaits_width(const rf_fit_requests *requests, const char *source);
 
 #endif

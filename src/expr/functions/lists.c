@@ -4,7 +4,7 @@
 
 #include "base/utf8.h"
 #include "column/take.h"
-#include "expr/site.h"
+#include "expr/bind_context.h"
 
 enum { FIRST, LAST, DROP_LAST };
 enum { RIGHT, LEFT };
@@ -41,21 +41,21 @@ static inline rf_span span_of(const rf_call *call, int64_t row, bool keep_null_i
 static rf_status run_cut(const rf_call *call, rf_column *out, rf_error *error);
 
 /* Replaces a first argument that is a constant cut with the list that it cuts. */
-static view take_over_cuts(rf_site *site)
+static view take_over_cuts(rf_bind_context *context)
 {
-    const rf_node *list = site->args[0].node;
+    const rf_expr_node *list = context->args[0].node;
     if (!list->function || list->function->run != run_cut || list->arg_count > 1 ||
         ((const view *)list->settings)->cut_count == MAX_CUTS)
         return (view){0};
-    site->args[0].node = list->args[0];
+    context->args[0].node = list->args[0];
     return *(const view *)list->settings;
 }
 
-static rf_status emit_view(rf_site *site, const rf_type *type, int side)
+static rf_status emit_view(rf_bind_context *context, const rf_type *type, int side)
 {
-    view seen = take_over_cuts(site);
+    view seen = take_over_cuts(context);
     seen.side = side;
-    return rf_emit(site, type, &seen, sizeof seen);
+    return rf_emit(context, type, &seen, sizeof seen);
 }
 
 typedef rf_status (*span_writer)(const rf_call *call, int64_t row, rf_span *spans,
@@ -86,28 +86,28 @@ static rf_status gather_rows(const rf_call *call, span_writer write, int each, c
 
 /* ---- first, last, drop_last, len ---- */
 
-static rf_status bind_cut(rf_site *site)
+static rf_status bind_cut(rf_bind_context *context)
 {
-    RF_TRY(rf_need_list(site, &site->args[0]));
-    const rf_type *list = site->args[0].node->type, *n_type = site->args[1].node->type;
-    const rf_type *jagged = rf_type_list(rf_site_arena(site), rf_item_type(list));
-    if (!site->args[1].node->constant) {
+    RF_TRY(rf_need_list(context, &context->args[0]));
+    const rf_type *list = context->args[0].node->type, *n_type = context->args[1].node->type;
+    const rf_type *jagged = rf_type_list(rf_bind_arena(context), rf_item_type(list));
+    if (!context->args[1].node->constant) {
         if (!rf_is_integer(n_type))
-            return rf_refuse(site, &site->args[1], "n to be an integer");
-        RF_TRY(rf_convert(site, &site->args[1], rf_type_of(RF_INT64)));
-        return emit_view(site, jagged, RIGHT);
+            return rf_refuse(context, &context->args[1], "n to be an integer");
+        RF_TRY(rf_convert(context, &context->args[1], rf_type_of(RF_INT64)));
+        return emit_view(context, jagged, RIGHT);
     }
     int64_t n;
-    RF_TRY(rf_need_integer(site, 1, 0, INT64_MAX, &n));
-    view seen = take_over_cuts(site);
-    seen.cuts[seen.cut_count].kind = site->function->variant;
+    RF_TRY(rf_need_integer(context, 1, 0, INT64_MAX, &n));
+    view seen = take_over_cuts(context);
+    seen.cuts[seen.cut_count].kind = context->function->variant;
     seen.cuts[seen.cut_count++].n = n;
     rf_span fixed = {.count = list->list_size};
-    cut(&fixed, site->function->variant, n);
-    site->count = 1;
-    return rf_emit(site,
+    cut(&fixed, context->function->variant, n);
+    context->count = 1;
+    return rf_emit(context,
                    rf_is_list(list) ? jagged
-                                    : rf_type_fixed_list(rf_site_arena(site), rf_item_type(list),
+                                    : rf_type_fixed_list(rf_bind_arena(context), rf_item_type(list),
                                                          (int32_t)fixed.count),
                    &seen, sizeof seen);
 }
@@ -136,17 +136,17 @@ static rf_status run_cut(const rf_call *call, rf_column *out, rf_error *error)
     return RF_OK;
 }
 
-static rf_status bind_len(rf_site *site)
+static rf_status bind_len(rf_bind_context *context)
 {
-    const rf_type *type = site->args[0].node->type;
+    const rf_type *type = context->args[0].node->type;
     if (rf_is_bytes(type) || type->kind == RF_FIXED_BINARY) {
-        site->function = rf_find_function("length of text");
-        return rf_emit_mapped(site, rf_type_of(RF_INT64), NULL, 0);
+        context->function = rf_find_function("length of text");
+        return rf_emit_mapped(context, rf_type_of(RF_INT64), NULL, 0);
     }
     if (!rf_is_sequence(type) && type->kind != RF_NULL)
-        return rf_refuse(site, &site->args[0], "a list or a string");
-    RF_TRY(rf_need_list(site, &site->args[0]));
-    return emit_view(site, rf_type_of(RF_INT64), RIGHT);
+        return rf_refuse(context, &context->args[0], "a list or a string");
+    RF_TRY(rf_need_list(context, &context->args[0]));
+    return emit_view(context, rf_type_of(RF_INT64), RIGHT);
 }
 
 static rf_status run_len(const rf_call *call, rf_column *out, rf_error *error)
@@ -174,14 +174,15 @@ static rf_status run_text_length(const rf_call *call, rf_column *out, rf_error *
 
 /* ---- pad, mask ---- */
 
-static rf_status need_width_and_side(rf_site *site, int32_t side_at, int32_t *width, int *side)
+static rf_status need_width_and_side(rf_bind_context *context, int32_t side_at, int32_t *width,
+                                     int *side)
 {
     static const char *const sides[] = {"right", "left", NULL};
     int64_t n;
-    RF_TRY(rf_need_list(site, &site->args[0]));
-    RF_TRY(rf_need_integer(site, 1, 0, RF_MAX_ROW_VALUES, &n));
+    RF_TRY(rf_need_list(context, &context->args[0]));
+    RF_TRY(rf_need_integer(context, 1, 0, RF_MAX_ROW_VALUES, &n));
     *width = (int32_t)n;
-    return rf_need_choice(site, side_at, sides, side);
+    return rf_need_choice(context, side_at, sides, side);
 }
 
 /* Appends an item that is `fill` throughout. A list in it is empty. With no fill, values are all
@@ -205,19 +206,19 @@ static rf_status append_filler(rf_column *out, const rf_column *fill, int64_t co
     return RF_OK;
 }
 
-static rf_status bind_pad(rf_site *site)
+static rf_status bind_pad(rf_bind_context *context)
 {
     int32_t width;
     int side;
-    RF_TRY(need_width_and_side(site, 3, &width, &side));
-    rf_term both[] = {site->args[0], site->args[2]};
+    RF_TRY(need_width_and_side(context, 3, &width, &side));
+    rf_bound_expr both[] = {context->args[0], context->args[2]};
     if (!both[1].node->constant || rf_is_sequence(both[1].node->type))
-        return rf_refuse(site, &both[1], "fill to be one constant");
-    site->count = both[1].syntax || rf_leaf_of(both)->kind == RF_NULL ? 2 : 1;
-    RF_TRY(rf_unify(site, both, site->count));
-    memcpy(site->args, both, sizeof both);
+        return rf_refuse(context, &both[1], "fill to be one constant");
+    context->count = both[1].syntax || rf_leaf_of(both)->kind == RF_NULL ? 2 : 1;
+    RF_TRY(rf_unify(context, both, context->count));
+    memcpy(context->args, both, sizeof both);
     const rf_type *item = rf_item_type(both[0].node->type);
-    return emit_view(site, rf_type_fixed_list(rf_site_arena(site), item, width), side);
+    return emit_view(context, rf_type_fixed_list(rf_bind_arena(context), item, width), side);
 }
 
 static rf_status write_padded(const rf_call *call, int64_t row, rf_span *spans, const void *filler,
@@ -245,14 +246,14 @@ static rf_status run_pad(const rf_call *call, rf_column *out, rf_error *error)
     return status;
 }
 
-static rf_status bind_mask(rf_site *site)
+static rf_status bind_mask(rf_bind_context *context)
 {
     int32_t width;
     int side;
-    RF_TRY(need_width_and_side(site, 2, &width, &side));
-    site->count = 1;
-    return emit_view(site, rf_type_fixed_list(rf_site_arena(site), rf_type_of(RF_BOOL), width),
-                     side);
+    RF_TRY(need_width_and_side(context, 2, &width, &side));
+    context->count = 1;
+    return emit_view(context,
+                     rf_type_fixed_list(rf_bind_arena(context), rf_type_of(RF_BOOL), width), side);
 }
 
 static rf_status run_mask(const rf_call *call, rf_column *out, rf_error *error)
@@ -277,21 +278,21 @@ static int depth_of(const rf_type *type)
     return rf_is_sequence(type) ? 1 + depth_of(rf_item_type(type)) : 0;
 }
 
-static rf_status bind_append(rf_site *site)
+static rf_status bind_append(rf_bind_context *context)
 {
-    rf_term *args = site->args;
-    RF_TRY(rf_need_list(site, &args[0]));
-    RF_TRY(rf_unify(site, args, 2));
+    rf_bound_expr *args = context->args;
+    RF_TRY(rf_need_list(context, &args[0]));
+    RF_TRY(rf_unify(context, args, 2));
     const rf_type *list = args[0].node->type, *item = rf_item_type(list);
-    const rf_type *jagged = rf_type_list(rf_site_arena(site), item);
+    const rf_type *jagged = rf_type_list(rf_bind_arena(context), item);
     const int extra = depth_of(args[1].node->type) - depth_of(item);
     if (extra != 0 && extra != 1)
-        return rf_refuse(site, &args[1], "an item of the list, or a list of such items");
-    RF_TRY(rf_convert(site, &args[1], extra ? jagged : item));
+        return rf_refuse(context, &args[1], "an item of the list, or a list of such items");
+    RF_TRY(rf_convert(context, &args[1], extra ? jagged : item));
     if (extra || rf_is_list(list))
-        return emit_view(site, jagged, RIGHT);
+        return emit_view(context, jagged, RIGHT);
     const int32_t size = (int32_t)rf_min((int64_t)list->list_size + 1, INT32_MAX);
-    return emit_view(site, rf_type_fixed_list(rf_site_arena(site), item, size), RIGHT);
+    return emit_view(context, rf_type_fixed_list(rf_bind_arena(context), item, size), RIGHT);
 }
 
 static rf_status write_appended(const rf_call *call, int64_t row, rf_span *spans,
@@ -315,21 +316,21 @@ static rf_status run_append(const rf_call *call, rf_column *out, rf_error *error
 }
 
 /* The second argument becomes the test of each item, unless nulls are what is dropped. */
-static rf_status bind_without(rf_site *site)
+static rf_status bind_without(rf_bind_context *context)
 {
-    rf_term *args = site->args;
-    RF_TRY(rf_need_list(site, &args[0]));
-    const rf_type *jagged = rf_type_list(rf_site_arena(site), rf_item_type(args[0].node->type));
-    RF_TRY(rf_convert(site, &args[0], jagged));
+    rf_bound_expr *args = context->args;
+    RF_TRY(rf_need_list(context, &args[0]));
+    const rf_type *jagged = rf_type_list(rf_bind_arena(context), rf_item_type(args[0].node->type));
+    RF_TRY(rf_convert(context, &args[0], jagged));
     if (rf_is_null_literal(&args[1])) {
-        site->count = 1;
-        return rf_emit(site, jagged, NULL, 0);
+        context->count = 1;
+        return rf_emit(context, jagged, NULL, 0);
     }
     if (depth_of(jagged) > 1)
-        return rf_refuse(site, &args[0], "a list of single values");
-    rf_term sides[] = {args[0], args[1]};
-    RF_TRY(rf_apply(site, rf_is_sequence(args[1].node->type) ? "in" : "=", sides, 2, &args[1]));
-    return rf_emit(site, jagged, NULL, 0);
+        return rf_refuse(context, &args[0], "a list of single values");
+    rf_bound_expr sides[] = {args[0], args[1]};
+    RF_TRY(rf_apply(context, rf_is_sequence(args[1].node->type) ? "in" : "=", sides, 2, &args[1]));
+    return rf_emit(context, jagged, NULL, 0);
 }
 
 /* Without `equal`, the items have a validity. */
@@ -368,15 +369,15 @@ static rf_status run_without(const rf_call *call, rf_column *out, rf_error *erro
     return status;
 }
 
-static rf_status bind_flatten(rf_site *site)
+static rf_status bind_flatten(rf_bind_context *context)
 {
-    RF_TRY(rf_need_list(site, &site->args[0]));
-    const rf_type *outer = site->args[0].node->type, *inner = rf_item_type(outer);
+    RF_TRY(rf_need_list(context, &context->args[0]));
+    const rf_type *outer = context->args[0].node->type, *inner = rf_item_type(outer);
     if (!rf_is_sequence(inner))
-        return rf_refuse(site, &site->args[0], "a list of lists");
+        return rf_refuse(context, &context->args[0], "a list of lists");
     const int64_t size = rf_min((int64_t)outer->list_size * inner->list_size, INT32_MAX);
-    rf_arena *arena = rf_site_arena(site);
-    return rf_emit(site,
+    rf_arena *arena = rf_bind_arena(context);
+    return rf_emit(context,
                    rf_is_list(outer) || rf_is_list(inner)
                        ? rf_type_list(arena, rf_item_type(inner))
                        : rf_type_fixed_list(arena, rf_item_type(inner), (int32_t)size),

@@ -1,11 +1,11 @@
 /* Comparisons and SQL's three-valued logic. Operands are never converted to compare them: pairs
- * of types that share no lane compare as exact values. */
+ * of types that share no loop compare as exact values. */
 #include <string.h>
 
 #include "column/numbers.h"
-#include "expr/functions/lanes.h"
+#include "expr/bind_context.h"
+#include "expr/functions/loops.h"
 #include "expr/functions/vocabulary.h"
-#include "expr/site.h"
 
 #define COMPARISON_LOOPS(name, test)                                                               \
     RF_LOOP(name##_int64, int64_t, uint8_t, *r = (test))                                           \
@@ -19,8 +19,8 @@ COMPARISON_LOOPS(unequal, x != y);
 COMPARISON_LOOPS(less, x < y);
 COMPARISON_LOOPS(at_most, x <= y);
 
-/* The lane that holds both types exactly, or RF_NULL. */
-static rf_kind shared_lane(const rf_type *a, const rf_type *b)
+/* The loop type that holds both types exactly, or RF_NULL. */
+static rf_kind shared_loop_kind(const rf_type *a, const rf_type *b)
 {
     if (rf_is_temporal(a) && rf_is_temporal(b))
         return rf_time_step(a) == rf_time_step(b) ? RF_INT64 : RF_NULL;
@@ -28,7 +28,7 @@ static rf_kind shared_lane(const rf_type *a, const rf_type *b)
         return RF_NULL;
     const rf_type *both = rf_promote(a, b);
     const bool rounds = (rf_is_integer(a) && a->width == 8) || (rf_is_integer(b) && b->width == 8);
-    return rf_is_float(both) && rounds ? RF_NULL : rf_lane_of(both);
+    return rf_is_float(both) && rounds ? RF_NULL : rf_loop_kind(both);
 }
 
 static void match_strings(const rf_call *call, bool wanted, uint8_t *out)
@@ -50,9 +50,9 @@ static rf_status run_comparison(const rf_call *call, rf_column *out, rf_error *e
 {
     const rf_function *function = call->node->function;
     const rf_column *a = call->args[0], *b = call->args[1];
-    const rf_kind lane = shared_lane(a->type, b->type);
-    if (lane != RF_NULL)
-        return rf_run_lanes(call, lane, RF_BOOL, out, error);
+    const rf_kind kind = shared_loop_kind(a->type, b->type);
+    if (kind != RF_NULL)
+        return rf_run_loop(call, kind, RF_BOOL, out, error);
     RF_TRY(rf_make_values(out, call->rows, error));
     if (rf_is_bytes(a->type) && rf_is_bytes(b->type) &&
         (function->loops == &equal || function->loops == &unequal)) {
@@ -67,44 +67,44 @@ static rf_status run_comparison(const rf_call *call, rf_column *out, rf_error *e
     return RF_OK;
 }
 
-static rf_status bind_comparison(rf_site *site)
+static rf_status bind_comparison(rf_bind_context *context)
 {
     static const rf_type instant = {RF_TIMESTAMP, 8, .unit = RF_MICROS};
-    rf_term *args = site->args;
+    rf_bound_expr *args = context->args;
     for (int i = 0; i < 2; i++) {
         const rf_type *other = rf_leaf_of(&args[1 - i]);
         if (!args[1 - i].weak)
-            RF_TRY(rf_adapt(site, &args[i], other));
+            RF_TRY(rf_adapt(context, &args[i], other));
         if (rf_leaf_of(&args[i])->kind == RF_STRING && rf_is_instant(other))
-            RF_TRY(rf_convert_items(site, &args[i], &instant));
+            RF_TRY(rf_convert_items(context, &args[i], &instant));
     }
     if (!rf_is_comparable(rf_leaf_of(&args[0]), rf_leaf_of(&args[1])))
-        return rf_fail(site->error, RF_INVALID, "cannot compare %s with %s.",
-                       rf_describe(site, &args[0]).text, rf_describe(site, &args[1]).text);
-    if (!site->function->loops) {
-        rf_swap_arguments(site);
-        site->function = rf_find_function(site->function->variant & RF_EQUAL ? "<=" : "<");
+        return rf_fail(context->error, RF_INVALID, "cannot compare %s with %s.",
+                       rf_describe(context, &args[0]).text, rf_describe(context, &args[1]).text);
+    if (!context->function->loops) {
+        rf_swap_arguments(context);
+        context->function = rf_find_function(context->function->variant & RF_EQUAL ? "<=" : "<");
     }
-    return rf_emit_mapped(site, rf_type_of(RF_BOOL), NULL, 0);
+    return rf_emit_mapped(context, rf_type_of(RF_BOOL), NULL, 0);
 }
 
-static rf_status bind_between(rf_site *site)
+static rf_status bind_between(rf_bind_context *context)
 {
-    rf_term low[] = {site->args[0], site->args[1]}, high[] = {site->args[0], site->args[2]},
-            both[2];
-    RF_TRY(rf_apply(site, ">=", low, 2, &both[0]));
-    RF_TRY(rf_apply(site, "<=", high, 2, &both[1]));
-    return rf_apply(site, "and", both, 2, &site->result);
+    rf_bound_expr low[] = {context->args[0], context->args[1]},
+                  high[] = {context->args[0], context->args[2]}, both[2];
+    RF_TRY(rf_apply(context, ">=", low, 2, &both[0]));
+    RF_TRY(rf_apply(context, "<=", high, 2, &both[1]));
+    return rf_apply(context, "and", both, 2, &context->result);
 }
 
-static rf_status bind_connective(rf_site *site)
+static rf_status bind_connective(rf_bind_context *context)
 {
-    for (rf_term *arg = site->args; arg < site->args + site->count; arg++) {
+    for (rf_bound_expr *arg = context->args; arg < context->args + context->count; arg++) {
         if (rf_leaf_of(arg)->kind > RF_BOOL)
-            return rf_refuse(site, arg, "booleans");
-        RF_TRY(rf_convert_items(site, arg, rf_type_of(RF_BOOL)));
+            return rf_refuse(context, arg, "booleans");
+        RF_TRY(rf_convert_items(context, arg, rf_type_of(RF_BOOL)));
     }
-    return rf_emit_mapped(site, rf_type_of(RF_BOOL), NULL, 0);
+    return rf_emit_mapped(context, rf_type_of(RF_BOOL), NULL, 0);
 }
 
 /* The variant is the value that decides the result whatever the other side is. */
@@ -141,9 +141,9 @@ static rf_status run_not(const rf_call *call, rf_column *out, rf_error *error)
     return RF_OK;
 }
 
-static rf_status bind_is_null(rf_site *site)
+static rf_status bind_is_null(rf_bind_context *context)
 {
-    return rf_emit(site, rf_type_of(RF_BOOL), NULL, 0);
+    return rf_emit(context, rf_type_of(RF_BOOL), NULL, 0);
 }
 
 static rf_status run_is_null(const rf_call *call, rf_column *out, rf_error *error)
@@ -157,21 +157,21 @@ static rf_status run_is_null(const rf_call *call, rf_column *out, rf_error *erro
 }
 
 /* With a null in the list, a value that is not found gives null: "x in (...) or null". */
-static rf_status bind_in(rf_site *site)
+static rf_status bind_in(rf_bind_context *context)
 {
-    rf_term *list = &site->args[1];
-    RF_TRY(rf_need_table(site, list));
+    rf_bound_expr *list = &context->args[1];
+    RF_TRY(rf_need_table(context, list));
     const bool has_null = rf_column_null_count(&list->node->constant->children[0]) > 0;
-    if (rf_leaf_of(&site->args[0])->kind == RF_NULL)
-        RF_TRY(rf_convert_items(site, &site->args[0], rf_leaf_of(list)));
-    RF_TRY(rf_adapt_members(site, list, rf_leaf_of(&site->args[0])));
-    RF_TRY(rf_emit_mapped(site, rf_type_of(RF_BOOL), NULL, 0));
+    if (rf_leaf_of(&context->args[0])->kind == RF_NULL)
+        RF_TRY(rf_convert_items(context, &context->args[0], rf_leaf_of(list)));
+    RF_TRY(rf_adapt_members(context, list, rf_leaf_of(&context->args[0])));
+    RF_TRY(rf_emit_mapped(context, rf_type_of(RF_BOOL), NULL, 0));
     if (!has_null)
         return RF_OK;
-    rf_term either[2] = {site->result};
-    RF_TRY(rf_bind_literal(site, &(rf_syntax){RF_SYNTAX_NULL, .text = "null"}, &either[1]));
+    rf_bound_expr either[2] = {context->result};
+    RF_TRY(rf_bind_literal(context, &(rf_syntax){RF_SYNTAX_NULL, .text = "null"}, &either[1]));
     either[1].syntax = NULL;
-    return rf_apply(site, "or", either, 2, &site->result);
+    return rf_apply(context, "or", either, 2, &context->result);
 }
 
 static rf_status run_in(const rf_call *call, rf_column *out, rf_error *error)

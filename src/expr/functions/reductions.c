@@ -5,36 +5,37 @@
 
 #include "column/cast.h"
 #include "column/numbers.h"
-#include "expr/site.h"
+#include "expr/bind_context.h"
 
 enum { SUM, MAX, MIN };
 
 /* ---- max, min, sum ---- */
 
 /* `type` with `result` in place of its innermost list. */
-static const rf_type *reduced(const rf_site *site, const rf_type *type, const rf_type *result)
+static const rf_type *reduced(const rf_bind_context *context, const rf_type *type,
+                              const rf_type *result)
 {
     if (!rf_is_sequence(rf_item_type(type)))
         return result;
-    const rf_type *item = reduced(site, rf_item_type(type), result);
+    const rf_type *item = reduced(context, rf_item_type(type), result);
     if (!item)
         return NULL;
-    return rf_is_list(type) ? rf_type_list(rf_site_arena(site), item)
-                            : rf_type_fixed_list(rf_site_arena(site), item, type->list_size);
+    return rf_is_list(type) ? rf_type_list(rf_bind_arena(context), item)
+                            : rf_type_fixed_list(rf_bind_arena(context), item, type->list_size);
 }
 
-static rf_status bind_reduction(rf_site *site)
+static rf_status bind_reduction(rf_bind_context *context)
 {
-    rf_term *list = &site->args[0];
-    RF_TRY(rf_need_list(site, list));
-    if (site->function->variant == SUM || rf_leaf_of(list)->kind == RF_NULL)
-        RF_TRY(rf_need_numbers(site, list));
+    rf_bound_expr *list = &context->args[0];
+    RF_TRY(rf_need_list(context, list));
+    if (context->function->variant == SUM || rf_leaf_of(list)->kind == RF_NULL)
+        RF_TRY(rf_need_numbers(context, list));
     const rf_type *result = rf_leaf_of(list);
     if (result->kind == RF_STRUCT)
-        return rf_refuse(site, list, "a list of values that have an order");
-    if (site->function->variant == SUM && !rf_is_float(result))
+        return rf_refuse(context, list, "a list of values that have an order");
+    if (context->function->variant == SUM && !rf_is_float(result))
         result = rf_type_of(result->kind == RF_UINT64 ? RF_UINT64 : RF_INT64);
-    return rf_emit(site, reduced(site, list->node->type, result), NULL, 0);
+    return rf_emit(context, reduced(context, list->node->type, result), NULL, 0);
 }
 
 /* Reduces items `first` to `end`. Returns false if the result is null or overflows. */
@@ -177,32 +178,32 @@ typedef struct binning {
     int64_t combine;
 } binning;
 
-static rf_status bind_bin(rf_site *site)
+static rf_status bind_bin(rf_bind_context *context)
 {
     static const char *const combinations[] = {"sum", "max", NULL};
-    rf_term *args = site->args;
-    RF_TRY(rf_need_list(site, &args[0]));
+    rf_bound_expr *args = context->args;
+    RF_TRY(rf_need_list(context, &args[0]));
     for (int i = 0; i < 2; i++) {
         const rf_type *type = args[i].node->type;
         if (!rf_is_numeric(rf_is_sequence(type) ? rf_item_type(type) : type))
-            return rf_refuse(site, &args[i], "a list of numbers");
-        RF_TRY(rf_convert_items(site, &args[i], rf_type_of(RF_FLOAT64)));
-        RF_TRY(rf_give_rows(site, &args[i]));
+            return rf_refuse(context, &args[i], "a list of numbers");
+        RF_TRY(rf_convert_items(context, &args[i], rf_type_of(RF_FLOAT64)));
+        RF_TRY(rf_broadcast(context, &args[i]));
     }
     binning settings = {0};
     int64_t bins;
     int combine;
-    RF_TRY(rf_need_integer(site, 2, 1, RF_MAX_ROW_VALUES, &bins));
-    RF_TRY(rf_need_real(site, 3, &settings.width));
-    RF_TRY(rf_need_real(site, 4, &settings.shift));
-    RF_TRY(rf_need_choice(site, 5, combinations, &combine));
+    RF_TRY(rf_need_integer(context, 2, 1, RF_MAX_ROW_VALUES, &bins));
+    RF_TRY(rf_need_real(context, 3, &settings.width));
+    RF_TRY(rf_need_real(context, 4, &settings.shift));
+    RF_TRY(rf_need_choice(context, 5, combinations, &combine));
     if (settings.width <= 0)
-        return rf_refuse(site, &args[3], "a width above 0");
+        return rf_refuse(context, &args[3], "a width above 0");
     settings.combine = combine;
-    site->count = 2;
-    return rf_emit(site,
-                   rf_type_fixed_list(rf_site_arena(site), rf_type_of(RF_FLOAT32), (int32_t)bins),
-                   &settings, sizeof settings);
+    context->count = 2;
+    return rf_emit(
+        context, rf_type_fixed_list(rf_bind_arena(context), rf_type_of(RF_FLOAT32), (int32_t)bins),
+        &settings, sizeof settings);
 }
 
 /* The peaks of one spectrum. */

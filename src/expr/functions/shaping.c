@@ -6,7 +6,7 @@
 #include "column/cast.h"
 #include "column/numbers.h"
 #include "column/take.h"
-#include "expr/site.h"
+#include "expr/bind_context.h"
 
 static const struct {
     const char *name;
@@ -24,32 +24,33 @@ static const struct {
     {"real", RF_FLOAT32},    {"text", RF_STRING},
 };
 
-static const rf_type *type_named(const rf_site *site, rf_kind kind)
+static const rf_type *type_named(const rf_bind_context *context, rf_kind kind)
 {
     if (kind != RF_TIME && kind != RF_TIMESTAMP && kind != RF_DURATION)
         return rf_type_of(kind);
-    const rf_type *from = rf_leaf_of(&site->args[0]);
+    const rf_type *from = rf_leaf_of(&context->args[0]);
     return from->kind == kind
                ? from
-               : rf_type_new(rf_site_arena(site), &(rf_type){kind, 8, .unit = RF_MICROS});
+               : rf_type_new(rf_bind_arena(context), &(rf_type){kind, 8, .unit = RF_MICROS});
 }
 
-static rf_status bind_cast(rf_site *site)
+static rf_status bind_cast(rf_bind_context *context)
 {
-    const rf_syntax *name = site->args[1].syntax;
+    const rf_syntax *name = context->args[1].syntax;
     rf_nearest nearest = {.wanted = name->text};
     for (size_t i = 0; i < RF_COUNT_OF(type_names); i++) {
         if (strcmp(type_names[i].name, name->text) == 0) {
-            const rf_type *type = type_named(site, type_names[i].kind);
-            RF_TRY(type ? rf_convert_items(site, site->args, type) : rf_out_of_memory(site->error));
-            site->result.node = site->args[0].node;
+            const rf_type *type = type_named(context, type_names[i].kind);
+            RF_TRY(type ? rf_convert_items(context, context->args, type)
+                        : rf_out_of_memory(context->error));
+            context->result.node = context->args[0].node;
             return RF_OK;
         }
         rf_nearest_offer(&nearest, type_names[i].name, strlen(type_names[i].name));
     }
-    site->binder->blamed = name->start;
-    rf_error_set(site->error, RF_INVALID, "there is no type \"%.200s\".", name->text);
-    return rf_nearest_suggest(&nearest, site->error);
+    context->binder->blamed = name->start;
+    rf_error_set(context->error, RF_INVALID, "there is no type \"%.200s\".", name->text);
+    return rf_nearest_suggest(&nearest, context->error);
 }
 
 static rf_status check_text(const rf_column *text, rf_error *error)
@@ -88,75 +89,75 @@ static rf_status run_field(const rf_call *call, rf_column *out, rf_error *error)
 }
 
 /* Lists of one length make a matrix. */
-static const rf_type *item_type_of(const rf_site *site)
+static const rf_type *item_type_of(const rf_bind_context *context)
 {
-    const rf_type *type = site->args[0].node->type;
+    const rf_type *type = context->args[0].node->type;
     if (!rf_is_list(type))
         return type;
-    const int64_t size = rf_column_end(site->args[0].node->constant);
-    for (const rf_term *arg = site->args; arg < site->args + site->count; arg++)
+    const int64_t size = rf_column_end(context->args[0].node->constant);
+    for (const rf_bound_expr *arg = context->args; arg < context->args + context->count; arg++)
         if (!rf_is_list(arg->node->type) || rf_column_end(arg->node->constant) != size)
             return type;
-    return rf_type_fixed_list(rf_site_arena(site), rf_item_type(type), (int32_t)size);
+    return rf_type_fixed_list(rf_bind_arena(context), rf_item_type(type), (int32_t)size);
 }
 
-static rf_status collect_constants(const rf_site *site, rf_column *items)
+static rf_status collect_constants(const rf_bind_context *context, rf_column *items)
 {
-    const rf_type *type = item_type_of(site);
-    RF_TRY(type ? rf_column_init(items, type, site->error) : rf_out_of_memory(site->error));
-    for (rf_term *arg = site->args; arg < site->args + site->count; arg++) {
-        RF_TRY(rf_convert(site, arg, type));
-        RF_TRY(rf_column_append(items, arg->node->constant, 0, 1, site->error));
+    const rf_type *type = item_type_of(context);
+    RF_TRY(type ? rf_column_init(items, type, context->error) : rf_out_of_memory(context->error));
+    for (rf_bound_expr *arg = context->args; arg < context->args + context->count; arg++) {
+        RF_TRY(rf_convert(context, arg, type));
+        RF_TRY(rf_column_append(items, arg->node->constant, 0, 1, context->error));
     }
     return RF_OK;
 }
 
 /* [a, b, ...] with more than literals in it. */
-static rf_status bind_list(rf_site *site)
+static rf_status bind_list(rf_bind_context *context)
 {
-    for (const rf_term *arg = site->args; arg < site->args + site->count; arg++)
+    for (const rf_bound_expr *arg = context->args; arg < context->args + context->count; arg++)
         if (!arg->node->constant)
-            return rf_apply(site, "stack", site->args, site->count, &site->result);
-    RF_TRY(rf_unify(site, site->args, site->count));
+            return rf_apply(context, "stack", context->args, context->count, &context->result);
+    RF_TRY(rf_unify(context, context->args, context->count));
     rf_column items = {0};
-    rf_status status = collect_constants(site, &items);
+    rf_status status = collect_constants(context, &items);
     if (status == RF_OK)
-        status = rf_make_list(site, &items, &site->result);
+        status = rf_make_list(context, &items, &context->result);
     rf_column_free(&items);
     return status;
 }
 
 /* Filling the columns of a stack spares it a matrix of validities. */
-static rf_status fill_before_stacking(rf_site *site, rf_term *columns)
+static rf_status fill_before_stacking(rf_bind_context *context, rf_bound_expr *columns)
 {
-    const rf_node *stack = site->args[0].node;
+    const rf_expr_node *stack = context->args[0].node;
     for (int32_t i = 0; i < stack->arg_count; i++) {
-        rf_term args[] = {{stack->args[i], site->args[0].syntax, false}, site->args[1]};
-        RF_TRY(rf_apply(site, "fill_null", args, 2, &columns[i]));
+        rf_bound_expr args[] = {{stack->args[i], context->args[0].syntax, false}, context->args[1]};
+        RF_TRY(rf_apply(context, "fill_null", args, 2, &columns[i]));
     }
-    return rf_apply(site, "stack", columns, stack->arg_count, &site->result);
+    return rf_apply(context, "stack", columns, stack->arg_count, &context->result);
 }
 
-static rf_status bind_fill_null(rf_site *site)
+static rf_status bind_fill_null(rf_bind_context *context)
 {
-    rf_term *args = site->args;
-    const rf_node *x = args[0].node, *fill = args[1].node;
+    rf_bound_expr *args = context->args;
+    const rf_expr_node *x = args[0].node, *fill = args[1].node;
     if (x->function == rf_find_function("stack") && !rf_is_sequence(fill->type)) {
-        rf_term *columns = rf_alloc((size_t)x->arg_count, sizeof *columns);
+        rf_bound_expr *columns = rf_alloc((size_t)x->arg_count, sizeof *columns);
         const rf_status status =
-            columns ? fill_before_stacking(site, columns) : rf_out_of_memory(site->error);
+            columns ? fill_before_stacking(context, columns) : rf_out_of_memory(context->error);
         rf_free(columns);
         return status;
     }
     if (rf_is_list(x->type) && rf_is_list(fill->type) && rf_item_type(fill->type)->kind == RF_NULL)
-        RF_TRY(rf_convert(site, &args[1], x->type)); /* [] suits lists of any depth. */
-    RF_TRY(rf_unify(site, args, 2));
-    RF_TRY(rf_give_rows(site, &args[0]));
+        RF_TRY(rf_convert(context, &args[1], x->type)); /* [] suits lists of any depth. */
+    RF_TRY(rf_unify(context, args, 2));
+    RF_TRY(rf_broadcast(context, &args[0]));
     if (!rf_is_list(x->type) || !rf_is_list(fill->type) || !fill->constant)
-        return rf_emit_mapped(site, rf_leaf_of(&args[0]), NULL, 0);
-    site->function = rf_find_function("fill null lists");
-    RF_TRY(rf_convert(site, &args[1], args[0].node->type));
-    return rf_emit(site, args[0].node->type, NULL, 0);
+        return rf_emit_mapped(context, rf_leaf_of(&args[0]), NULL, 0);
+    context->function = rf_find_function("fill null lists");
+    RF_TRY(rf_convert(context, &args[1], args[0].node->type));
+    return rf_emit(context, args[0].node->type, NULL, 0);
 }
 
 /* With a mask and not a choice, so that the loop is vectorised. */

@@ -1,32 +1,33 @@
 /* stack: numbers and matrices side by side, as one matrix. */
 #include <string.h>
 
+#include "expr/bind_context.h"
 #include "expr/functions/transpose.h"
-#include "expr/site.h"
 
 static int64_t cells_of(const rf_type *type)
 {
     return type->kind == RF_FIXED_LIST ? type->list_size : 1;
 }
 
-static rf_status bind_stack(rf_site *site)
+static rf_status bind_stack(rf_bind_context *context)
 {
     int64_t cells = 0;
-    for (rf_term *arg = site->args; arg < site->args + site->count; arg++) {
+    for (rf_bound_expr *arg = context->args; arg < context->args + context->count; arg++) {
         const rf_type *type = arg->node->type;
         if (!rf_is_numeric(type->kind == RF_FIXED_LIST ? rf_item_type(type) : type))
-            return rf_refuse(site, arg, "numbers or matrices of numbers");
+            return rf_refuse(context, arg, "numbers or matrices of numbers");
         if (rf_leaf_of(arg)->kind == RF_DECIMAL)
-            RF_TRY(rf_need_numbers(site, arg));
+            RF_TRY(rf_need_numbers(context, arg));
         cells += cells_of(type);
     }
-    RF_TRY(rf_unify(site, site->args, site->count));
-    for (rf_term *arg = site->args; arg < site->args + site->count; arg++) {
-        RF_TRY(rf_need_numbers(site, arg));
-        RF_TRY(rf_give_rows(site, arg));
+    RF_TRY(rf_unify(context, context->args, context->count));
+    for (rf_bound_expr *arg = context->args; arg < context->args + context->count; arg++) {
+        RF_TRY(rf_need_numbers(context, arg));
+        RF_TRY(rf_broadcast(context, arg));
     }
     const int32_t size = (int32_t)rf_min(cells, INT32_MAX);
-    return rf_emit(site, rf_type_fixed_list(rf_site_arena(site), rf_leaf_of(site->args), size),
+    return rf_emit(context,
+                   rf_type_fixed_list(rf_bind_arena(context), rf_leaf_of(context->args), size),
                    NULL, 0);
 }
 

@@ -1,13 +1,13 @@
 /* Tiles of one vector's worth of columns by 16 rows, so that each line read is used whole. The
  * last tile in each direction overlaps the one before, which leaves no remainder. */
 #include "base/math.h"
-#include "column/turn_avx2.h"
+#include "column/tile_avx2.h"
 #include "expr/functions/transpose.h"
 
 enum { TILE_ROWS = 16, PREFETCH_BYTES = 128 };
 
-static inline __attribute__((always_inline)) void turn_tiles(const rf_transposition *job,
-                                                             int64_t width)
+static inline __attribute__((always_inline)) void transpose_tiles(const rf_transposition *job,
+                                                                  int64_t width)
 {
     const int64_t across = RF_VECTOR / width, down = across / 2, step = job->row_bytes;
     for (int64_t next_row = 0; next_row < job->rows; next_row += TILE_ROWS) {
@@ -21,10 +21,10 @@ static inline __attribute__((always_inline)) void turn_tiles(const rf_transposit
             }
             uint8_t *out = job->out + top * step + left * width;
             for (int64_t row = 0; row < TILE_ROWS; row += down) {
-                __m256 turned[4];
-                rf_turn(columns, row * width, (size_t)width, turned);
+                __m256 transposed[4];
+                rf_transpose_tile(columns, row * width, (size_t)width, transposed);
                 for (int64_t i = 0; i < down; i++)
-                    _mm256_storeu_ps((float *)(out + (row + i) * step), turned[i]);
+                    _mm256_storeu_ps((float *)(out + (row + i) * step), transposed[i]);
             }
         }
     }
@@ -33,7 +33,7 @@ static inline __attribute__((always_inline)) void turn_tiles(const rf_transposit
 void rf_transpose_avx2(const rf_transposition *job)
 {
     if (job->width == 4)
-        turn_tiles(job, 4);
+        transpose_tiles(job, 4);
     else
-        turn_tiles(job, 8);
+        transpose_tiles(job, 8);
 }

@@ -105,7 +105,7 @@ void rf_vocabulary_positions(const rf_vocabulary *vocabulary, const rf_column *c
     }
 }
 
-rf_status rf_prepare_vocabulary(rf_node *node, rf_arena *arena, rf_error *error)
+rf_status rf_prepare_vocabulary(rf_expr_node *node, rf_arena *arena, rf_error *error)
 {
     const rf_column *keys = &node->args[1]->constant->children[0];
     const size_t slot_count = rf_vocabulary_slots(keys->length);

@@ -22,6 +22,6 @@ void rf_vocabulary_positions(const rf_vocabulary *vocabulary, const rf_column *c
                              int64_t first, int64_t count, int64_t *positions);
 
 /* A function's `prepare`, for a second argument that is a constant list. */
-rf_status rf_prepare_vocabulary(rf_node *node, rf_arena *arena, rf_error *error);
+rf_status rf_prepare_vocabulary(rf_expr_node *node, rf_arena *arena, rf_error *error);
 
 #endif

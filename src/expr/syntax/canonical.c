@@ -78,7 +78,7 @@ static void add_chain(rf_builder *out, const rf_syntax *chain)
 {
     add_syntax(out, chain->child, chain->precedence + (chain->precedence == RF_BINDS_COMPARISON));
     for (const rf_syntax *link = chain->child->next; link; link = link->next) {
-        rf_builder_print(out, " %s ", link->joint);
+        rf_builder_print(out, " %s ", link->op);
         add_syntax(out, link, chain->precedence + (chain->precedence > RF_BINDS_AND));
     }
 }

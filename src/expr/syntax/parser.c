@@ -337,14 +337,14 @@ static rf_status parse_chain(parser *p, rf_precedence precedence, rf_syntax **ou
 {
     RF_TRY(parse_at(p, precedence + 1, out));
     rf_syntax *last = *out;
-    for (const binary_operator *joint; (joint = operator_at(p, precedence)); last = last->next) {
-        const int32_t joint_at = p->token.start;
+    for (const binary_operator *op; (op = operator_at(p, precedence)); last = last->next) {
+        const int32_t op_at = p->token.start;
         if (precedence == RF_BINDS_COMPARISON && last != *out)
             return expected(p, "\"and\" or \"or\" between two comparisons");
         advance(p);
         RF_TRY(parse_at(p, precedence + 1, &last->next));
-        last->next->joint = joint->name;
-        last->next->joint_at = joint_at;
+        last->next->op = op->name;
+        last->next->op_at = op_at;
     }
     if (last == *out)
         return RF_OK;

@@ -18,7 +18,7 @@ typedef enum rf_syntax_kind {
     RF_SYNTAX_FIELD,    /* The field `text` of its child. */
     RF_SYNTAX_CALL,     /* For a cast, the second child is the type's name as a string. */
     RF_SYNTAX_OPERATOR, /* "not", "negate", "is null", "between" or "in" (with a list). */
-    RF_SYNTAX_CHAIN     /* Each child after the first has a joint. */
+    RF_SYNTAX_CHAIN     /* Each child after the first has an operator. */
 } rf_syntax_kind;
 
 typedef enum rf_precedence {
@@ -38,10 +38,10 @@ typedef struct rf_syntax {
     int32_t start, end; /* Bytes of the source. */
     int32_t size;       /* Of `text`. */
     int32_t count;      /* Of the children. */
-    int32_t joint_at;
+    int32_t op_at;
     bool bracketed;
-    const char *text;  /* Unquoted, and ends in NUL. Keywords and functions are in lower case. */
-    const char *joint; /* The operator before this link of a chain. */
+    const char *text; /* Unquoted, and ends in NUL. Keywords and functions are in lower case. */
+    const char *op;   /* The operator before this link of a chain. */
     struct rf_syntax *child, *next;
 } rf_syntax;
 

@@ -1,4 +1,4 @@
-#include "expr/names.h"
+#include "expr/symbols.h"
 
 #include <string.h>
 
@@ -39,32 +39,32 @@ int32_t rf_field_index_find(const rf_field_index *index, const char *name)
     return *find_slot(index, name) - 1;
 }
 
-rf_status rf_names_column_at(const rf_names *names, int32_t field, const rf_node **node,
-                             rf_error *error)
+rf_status rf_symbols_column_at(const rf_symbols *symbols, int32_t field, const rf_expr_node **node,
+                               rf_error *error)
 {
-    const rf_field *column = &names->columns->fields[field];
-    if (names->upstream) {
-        *node = names->upstream[field];
+    const rf_field *column = &symbols->columns->fields[field];
+    if (symbols->upstream) {
+        *node = symbols->upstream[field];
         return RF_OK;
     }
     if (column->type->kind == RF_UNREADABLE)
         return rf_fail(error, column->type->problem_status, "%s", column->type->problem);
-    const rf_node like = {.type = rf_type_copy(&names->graph->arena, column->type),
-                          .name = column->name,
-                          .field = field,
-                          .nullable = column->nullable};
-    return like.type ? rf_graph_add(names->graph, &like, node, error) : rf_out_of_memory(error);
+    const rf_expr_node like = {.type = rf_type_copy(&symbols->graph->arena, column->type),
+                               .name = column->name,
+                               .field = field,
+                               .nullable = column->nullable};
+    return like.type ? rf_graph_add(symbols->graph, &like, node, error) : rf_out_of_memory(error);
 }
 
-rf_status rf_names_column(const rf_names *names, const char *name, const rf_node **node,
-                          rf_error *error)
+rf_status rf_symbols_column(const rf_symbols *symbols, const char *name, const rf_expr_node **node,
+                            rf_error *error)
 {
-    const int32_t field = rf_field_index_find(&names->index, name);
+    const int32_t field = rf_field_index_find(&symbols->index, name);
     if (field >= 0)
-        return rf_names_column_at(names, field, node, error);
+        return rf_symbols_column_at(symbols, field, node, error);
     rf_nearest nearest = {.wanted = name};
-    for (int32_t i = 0; i < names->columns->field_count; i++) {
-        const char *candidate = names->columns->fields[i].name;
+    for (int32_t i = 0; i < symbols->columns->field_count; i++) {
+        const char *candidate = symbols->columns->fields[i].name;
         rf_nearest_offer(&nearest, candidate, strlen(candidate));
     }
     rf_error_set(error, RF_NO_COLUMN, "there is no column \"%.200s\".", name);
@@ -72,12 +72,12 @@ rf_status rf_names_column(const rf_names *names, const char *name, const rf_node
     return RF_NO_COLUMN;
 }
 
-rf_status rf_names_table(const rf_names *names, const char *name, const rf_node **node,
-                         rf_error *error)
+rf_status rf_symbols_table(const rf_symbols *symbols, const char *name, const rf_expr_node **node,
+                           rf_error *error)
 {
     rf_nearest nearest = {.wanted = name};
-    for (const rf_named_node *table = names->tables; table < names->tables + names->table_count;
-         table++) {
+    for (const rf_named_node *table = symbols->tables;
+         table < symbols->tables + symbols->table_count; table++) {
         *node = table->node;
         if (strcmp(table->name, name) == 0)
             return RF_OK;
@@ -121,8 +121,9 @@ rf_status rf_import_table(rf_graph *graph, const rf_table *table, rf_named_node 
         rf_column_free(&rows);
         return rf_error_prefix(error, "table \"%s\"", table->name);
     }
-    rf_term list;
-    RF_TRY(rf_make_list(&(rf_site){&(rf_binder){.graph = graph}, .error = error}, &rows, &list));
+    rf_bound_expr list;
+    RF_TRY(rf_make_list(&(rf_bind_context){&(rf_binder){.graph = graph}, .error = error}, &rows,
+                        &list));
     *named =
         (rf_named_node){rf_arena_text(&graph->arena, table->name, strlen(table->name)), list.node};
     return named->name ? RF_OK : rf_out_of_memory(error);

@@ -1,13 +1,13 @@
 /* Names to nodes: the columns and tables that an expression may use. */
-#ifndef RF_EXPR_NAMES_H
-#define RF_EXPR_NAMES_H
+#ifndef RF_EXPR_SYMBOLS_H
+#define RF_EXPR_SYMBOLS_H
 
+#include "expr/bind_context.h"
 #include "expr/program.h"
-#include "expr/site.h"
 
 typedef struct rf_named_node {
     const char *name;
-    const rf_node *node;
+    const rf_expr_node *node;
 } rf_named_node;
 
 /* Finds a field of a wide struct in constant time. Of equal names, the first. */
@@ -22,30 +22,30 @@ rf_status rf_field_index_build(rf_field_index *index, const rf_type *type, rf_ar
                                int32_t *repeated, rf_error *error);
 int32_t rf_field_index_find(const rf_field_index *index, const char *name);
 
-typedef struct rf_names {
+typedef struct rf_symbols {
     rf_graph *graph;
     const rf_type *columns;
     rf_field_index index;
-    const rf_node *const *upstream; /* The columns' nodes, or NULL if they are the source's. */
+    const rf_expr_node *const *upstream; /* The columns' nodes, or NULL if they are the source's. */
     const rf_named_node *tables;
     size_t table_count;
-    struct rf_requests *requests; /* As in rf_binder. */
-} rf_names;
+    struct rf_fit_requests *requests; /* As in rf_binder. */
+} rf_symbols;
 
 /* A failure suggests the nearest name. */
-rf_status rf_names_column(const rf_names *names, const char *name, const rf_node **node,
-                          rf_error *error);
-rf_status rf_names_column_at(const rf_names *names, int32_t field, const rf_node **node,
-                             rf_error *error);
-rf_status rf_names_table(const rf_names *names, const char *name, const rf_node **node,
-                         rf_error *error);
+rf_status rf_symbols_column(const rf_symbols *symbols, const char *name, const rf_expr_node **node,
+                            rf_error *error);
+rf_status rf_symbols_column_at(const rf_symbols *symbols, int32_t field, const rf_expr_node **node,
+                               rf_error *error);
+rf_status rf_symbols_table(const rf_symbols *symbols, const char *name, const rf_expr_node **node,
+                           rf_error *error);
 
 /* Copies an Arrow array into a constant list. */
 rf_status rf_import_table(rf_graph *graph, const rf_table *table, rf_named_node *named,
                           rf_error *error);
 
 /* Parses and checks an expression. Its node has a row for each row, even if it is constant. */
-rf_status rf_bind_text(const rf_names *names, const char *text, bool predicate,
-                       const rf_node **node, rf_error *error);
+rf_status rf_bind_text(const rf_symbols *symbols, const char *text, bool predicate,
+                       const rf_expr_node **node, rf_error *error);
 
 #endif

@@ -1,24 +1,24 @@
-#include "expr/fitting/learner.h"
+#include "expr/fitting/estimator.h"
 
 #include <math.h>
 #include <pthread.h>
 
 #include "column/take.h"
+#include "expr/bind_context.h"
 #include "expr/fitting/moments.h"
 #include "expr/fitting/sketch.h"
 #include "expr/fitting/spelling.h"
-#include "expr/fitting/tally.h"
-#include "expr/site.h"
+#include "expr/fitting/value_counts.h"
 
 /* One of these is set: for all of x, or for one column of a matrix. */
 typedef struct statistic {
     rf_moments *moments;
     rf_sketch *sketch;
-    rf_tally *tally;
+    rf_value_counts *counter;
 } statistic;
 
-struct rf_learner {
-    rf_request request;
+struct rf_estimator {
+    rf_fit_request request;
     statistic *statistics;
     int32_t count;
     pthread_mutex_t lock; /* Guards the moments. */
@@ -34,18 +34,18 @@ static rf_status open_statistic(rf_form form, const rf_type *type, statistic *ma
     case RF_IMPUTE_MOST_FREQUENT:
     case RF_ENCODE:
     case RF_ONE_HOT:
-        return rf_tally_open(type, form == RF_ONE_HOT ? RF_MAX_ONE_HOT : RF_MAX_VOCABULARY,
-                             form == RF_IMPUTE_MOST_FREQUENT, &made->tally, error);
+        return rf_value_counts_open(type, form == RF_ONE_HOT ? RF_MAX_ONE_HOT : RF_MAX_VOCABULARY,
+                                    form == RF_IMPUTE_MOST_FREQUENT, &made->counter, error);
     default:
         made->moments = rf_alloc(1, sizeof *made->moments);
         return made->moments ? RF_OK : rf_out_of_memory(error);
     }
 }
 
-rf_status rf_learner_open(const rf_request *request, const rf_type *type, rf_learner **learner,
-                          rf_error *error)
+rf_status rf_estimator_open(const rf_fit_request *request, const rf_type *type,
+                            rf_estimator **estimator, rf_error *error)
 {
-    rf_learner *made = rf_alloc(1, sizeof *made);
+    rf_estimator *made = rf_alloc(1, sizeof *made);
     if (!made)
         return rf_out_of_memory(error);
     made->request = *request;
@@ -57,36 +57,36 @@ rf_status rf_learner_open(const rf_request *request, const rf_type *type, rf_lea
         status = open_statistic(request->form, rf_leaf_type(type), &made->statistics[made->count],
                                 error);
     if (status == RF_OK)
-        *learner = made;
+        *estimator = made;
     else
-        rf_learner_close(made);
+        rf_estimator_close(made);
     return status;
 }
 
-void rf_learner_close(rf_learner *learner)
+void rf_estimator_close(rf_estimator *estimator)
 {
-    if (!learner)
+    if (!estimator)
         return;
-    for (int32_t i = 0; learner->statistics && i < learner->count; i++) {
-        rf_free(learner->statistics[i].moments);
-        rf_sketch_close(learner->statistics[i].sketch);
-        rf_tally_close(learner->statistics[i].tally);
+    for (int32_t i = 0; estimator->statistics && i < estimator->count; i++) {
+        rf_free(estimator->statistics[i].moments);
+        rf_sketch_close(estimator->statistics[i].sketch);
+        rf_value_counts_close(estimator->statistics[i].counter);
     }
-    rf_free(learner->statistics);
-    pthread_mutex_destroy(&learner->lock);
-    rf_free(learner);
+    rf_free(estimator->statistics);
+    pthread_mutex_destroy(&estimator->lock);
+    rf_free(estimator);
 }
 
 /* ---- Adding rows ---- */
 
-static rf_status add_values(rf_learner *learner, const statistic *to, int64_t first,
+static rf_status add_values(rf_estimator *estimator, const statistic *to, int64_t first,
                             const rf_column *column, rf_error *error)
 {
-    const rf_form form = learner->request.form;
+    const rf_form form = estimator->request.form;
     if (to->sketch)
         return rf_sketch_add(to->sketch, first, column, error);
-    if (to->tally) {
-        const rf_status status = rf_tally_add(to->tally, rf_leaf_column(column), error);
+    if (to->counter) {
+        const rf_status status = rf_value_counts_add(to->counter, rf_leaf_column(column), error);
         if (status != RF_UNSUPPORTED)
             return status;
         return rf_error_append(error, " %s",
@@ -95,37 +95,37 @@ static rf_status add_values(rf_learner *learner, const statistic *to, int64_t fi
     }
     rf_moments moments = {0};
     rf_moments_add(&moments, rf_leaf_column(column), form != RF_MIN_MAX && form != RF_MAX_ABS);
-    pthread_mutex_lock(&learner->lock);
+    pthread_mutex_lock(&estimator->lock);
     rf_moments_merge(to->moments, &moments);
-    pthread_mutex_unlock(&learner->lock);
+    pthread_mutex_unlock(&estimator->lock);
     return RF_OK;
 }
 
-static rf_status add_matrix(rf_learner *learner, int64_t first, const rf_column *matrix,
+static rf_status add_matrix(rf_estimator *estimator, int64_t first, const rf_column *matrix,
                             uint32_t *cells, rf_column *picked, rf_error *error)
 {
     if (matrix->children->length > UINT32_MAX)
         return rf_fail(error, RF_UNSUPPORTED, "too many values were decoded at once.");
     RF_TRY(rf_column_init(picked, matrix->children->type, error));
-    for (int32_t column = 0; column < learner->count; column++) {
+    for (int32_t column = 0; column < estimator->count; column++) {
         for (int64_t row = 0; row < matrix->length; row++)
-            cells[row] = (uint32_t)(row * learner->count + column);
+            cells[row] = (uint32_t)(row * estimator->count + column);
         rf_column_clear(picked);
         RF_TRY(rf_take(picked, matrix->children, cells, matrix->length, error));
-        RF_TRY(add_values(learner, &learner->statistics[column], first, picked, error));
+        RF_TRY(add_values(estimator, &estimator->statistics[column], first, picked, error));
     }
     return RF_OK;
 }
 
-rf_status rf_learner_add(rf_learner *learner, int64_t first, const rf_column *column,
-                         rf_error *error)
+rf_status rf_estimator_add(rf_estimator *estimator, int64_t first, const rf_column *column,
+                           rf_error *error)
 {
-    if (learner->request.matrix_columns == 0)
-        return add_values(learner, learner->statistics, first, column, error);
+    if (estimator->request.matrix_columns == 0)
+        return add_values(estimator, estimator->statistics, first, column, error);
     rf_column picked = {0};
     uint32_t *cells = rf_alloc((size_t)column->length + 1, sizeof *cells);
-    const rf_status status =
-        cells ? add_matrix(learner, first, column, cells, &picked, error) : rf_out_of_memory(error);
+    const rf_status status = cells ? add_matrix(estimator, first, column, cells, &picked, error)
+                                   : rf_out_of_memory(error);
     rf_column_free(&picked);
     rf_free(cells);
     return status;
@@ -149,9 +149,9 @@ static rf_status spell_finite(rf_builder *out, double real, rf_error *error)
 /* A scaler's center, or the value that is imputed. */
 static rf_status spell_center(rf_form form, const statistic *of, rf_builder *out, rf_error *error)
 {
-    if (of->tally) {
-        const rf_column *values = rf_tally_values(of->tally);
-        const int64_t row = rf_tally_most_frequent(of->tally);
+    if (of->counter) {
+        const rf_column *values = rf_value_counts_values(of->counter);
+        const int64_t row = rf_value_counts_most_frequent(of->counter);
         return row < 0 ? rf_spell_zero(out, values->type, error)
                        : rf_spell_value(out, values, row, error);
     }
@@ -183,24 +183,24 @@ static rf_status spell_scale(rf_form form, const statistic *of, rf_builder *out,
 }
 
 /* One value, or a list with one for each column of a matrix. */
-static rf_status write_each(const rf_learner *learner, const char *name, spell_function spell,
+static rf_status write_each(const rf_estimator *estimator, const char *name, spell_function spell,
                             rf_builder *out, rf_error *error)
 {
-    const bool listed = learner->request.matrix_columns > 0;
+    const bool listed = estimator->request.matrix_columns > 0;
     rf_builder_print(out, ", %s=%s", name, listed ? "[" : "");
-    for (int32_t i = 0; i < learner->count; i++) {
+    for (int32_t i = 0; i < estimator->count; i++) {
         rf_builder_add(out, ", ", i ? 2 : 0);
-        RF_TRY(spell(learner->request.form, &learner->statistics[i], out, error));
+        RF_TRY(spell(estimator->request.form, &estimator->statistics[i], out, error));
     }
     rf_builder_add(out, "]", listed);
     return RF_OK;
 }
 
-static rf_status write_vocabulary(const rf_tally *tally, rf_builder *out, rf_error *error)
+static rf_status write_vocabulary(const rf_value_counts *counter, rf_builder *out, rf_error *error)
 {
-    const rf_column *values = rf_tally_values(tally);
+    const rf_column *values = rf_value_counts_values(counter);
     uint32_t *rows;
-    RF_TRY(rf_tally_sort(tally, &rows, error));
+    RF_TRY(rf_value_counts_sort(counter, &rows, error));
     rf_builder_print(out, ", values=[");
     rf_status status = RF_OK;
     for (int64_t i = 0; status == RF_OK && i < values->length; i++) {
@@ -224,25 +224,25 @@ static void write_edges(const rf_sketch *sketch, int64_t bins, rf_builder *out)
     rf_builder_print(out, "]");
 }
 
-rf_status rf_learner_write(rf_learner *learner, rf_builder *out, rf_error *error)
+rf_status rf_estimator_write(rf_estimator *estimator, rf_builder *out, rf_error *error)
 {
-    const rf_request *request = &learner->request;
-    for (int32_t i = 0; i < learner->count && learner->statistics[i].sketch; i++)
-        RF_TRY(rf_sketch_finish(learner->statistics[i].sketch, error));
+    const rf_fit_request *request = &estimator->request;
+    for (int32_t i = 0; i < estimator->count && estimator->statistics[i].sketch; i++)
+        RF_TRY(rf_sketch_finish(estimator->statistics[i].sketch, error));
     switch (request->form) {
     case RF_IMPUTE_MEAN:
     case RF_IMPUTE_MEDIAN:
     case RF_IMPUTE_MOST_FREQUENT:
-        return write_each(learner, "value", spell_center, out, error);
+        return write_each(estimator, "value", spell_center, out, error);
     case RF_ENCODE:
     case RF_ONE_HOT:
-        return write_vocabulary(learner->statistics->tally, out, error);
+        return write_vocabulary(estimator->statistics->counter, out, error);
     case RF_QUANTILE_BINS:
-        write_edges(learner->statistics->sketch, request->bins, out);
+        write_edges(estimator->statistics->sketch, request->bins, out);
         return RF_OK;
     default:
         if (!request->has_center)
-            RF_TRY(write_each(learner, "center", spell_center, out, error));
-        return request->has_scale ? RF_OK : write_each(learner, "scale", spell_scale, out, error);
+            RF_TRY(write_each(estimator, "center", spell_center, out, error));
+        return request->has_scale ? RF_OK : write_each(estimator, "scale", spell_scale, out, error);
     }
 }

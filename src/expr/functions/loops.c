@@ -1,4 +1,4 @@
-#include "expr/functions/lanes.h"
+#include "expr/functions/loops.h"
 
 #include <string.h>
 
@@ -14,21 +14,21 @@ typedef struct operand {
     _Alignas(64) uint8_t block[BLOCK * WIDEST];
 } operand;
 
-rf_kind rf_lane_of(const rf_type *type)
+rf_kind rf_loop_kind(const rf_type *type)
 {
     if (rf_is_float(type))
         return type->kind == RF_FLOAT64 ? RF_FLOAT64 : RF_FLOAT32;
     return type->kind == RF_UINT64 ? RF_UINT64 : RF_INT64;
 }
 
-static rf_loop loop_for(const rf_loops *loops, rf_kind lane)
+static rf_loop loop_for(const rf_loops *loops, rf_kind kind)
 {
-    if (lane == RF_INT64 || lane == RF_UINT64)
-        return lane == RF_INT64 ? loops->int64 : loops->uint64;
-    return lane == RF_FLOAT32 ? loops->float32 : loops->float64;
+    if (kind == RF_INT64 || kind == RF_UINT64)
+        return kind == RF_INT64 ? loops->int64 : loops->uint64;
+    return kind == RF_FLOAT32 ? loops->float32 : loops->float64;
 }
 
-static void open_operand(operand *side, const rf_call *call, int arg, const rf_type *lane)
+static void open_operand(operand *side, const rf_call *call, int arg, const rf_type *type)
 {
     const rf_column *column = call->args[arg];
     side->values = column->values.data;
@@ -37,24 +37,24 @@ static void open_operand(operand *side, const rf_call *call, int arg, const rf_t
     side->constant = !rf_stride(call, arg);
     if (!side->constant)
         return;
-    rf_convert_numbers(side->kind, side->values, column->valid.data, 1, lane->kind, side->block);
-    const int64_t size = rf_min(call->rows, BLOCK) * lane->width;
-    for (int64_t done = lane->width; done < size; done *= 2)
+    rf_convert_numbers(side->kind, side->values, column->valid.data, 1, type->kind, side->block);
+    const int64_t size = rf_min(call->rows, BLOCK) * type->width;
+    for (int64_t done = type->width; done < size; done *= 2)
         memcpy(side->block + done, side->block, (size_t)rf_min(done, size - done));
 }
 
-static const uint8_t *load(operand *side, int64_t first, int64_t count, rf_kind lane)
+static const uint8_t *load(operand *side, int64_t first, int64_t count, rf_kind kind)
 {
     if (side->constant)
         return side->block;
     const uint8_t *values = side->values + first * side->width;
-    if (side->kind == lane)
+    if (side->kind == kind)
         return values;
-    rf_convert_numbers(side->kind, values, NULL, count, lane, side->block);
+    rf_convert_numbers(side->kind, values, NULL, count, kind, side->block);
     return side->block;
 }
 
-/* Rare, so it simply tries each row alone. Only integers overflow, and their lanes are 8 wide. */
+/* Rare, so it simply tries each row alone. Only integers overflow, and their loops are 8 wide. */
 static int64_t find_overflow(rf_loop loop, const uint8_t *a, const uint8_t *b, const uint8_t *valid,
                              int64_t count)
 {
@@ -91,22 +91,22 @@ static rf_status place_result(const rf_call *call, rf_column *out, rf_error *err
     return rf_make_values(out, call->rows, error);
 }
 
-rf_status rf_run_lanes(const rf_call *call, rf_kind lane, rf_kind result, rf_column *out,
-                       rf_error *error)
+rf_status rf_run_loop(const rf_call *call, rf_kind kind, rf_kind result, rf_column *out,
+                      rf_error *error)
 {
     const rf_function *function = call->node->function;
-    const rf_loop loop = loop_for(function->loops, lane);
+    const rf_loop loop = loop_for(function->loops, kind);
     const rf_kind stored = rf_storage_kind(out->type);
     operand sides[RF_MAX_MAPPED];
     _Alignas(64) uint8_t results[BLOCK * WIDEST];
-    open_operand(&sides[0], call, 0, rf_type_of(lane));
+    open_operand(&sides[0], call, 0, rf_type_of(kind));
     if (function->mapped == 2)
-        open_operand(&sides[1], call, 1, rf_type_of(lane));
+        open_operand(&sides[1], call, 1, rf_type_of(kind));
     RF_TRY(place_result(call, out, error));
     for (int64_t first = 0; first < call->rows; first += BLOCK) {
         const int64_t count = rf_min(BLOCK, call->rows - first);
-        const uint8_t *a = load(&sides[0], first, count, lane);
-        const uint8_t *b = function->mapped == 2 ? load(&sides[1], first, count, lane) : a;
+        const uint8_t *a = load(&sides[0], first, count, kind);
+        const uint8_t *b = function->mapped == 2 ? load(&sides[1], first, count, kind) : a;
         const uint8_t *valid = out->valid.data ? out->valid.data + first : NULL;
         uint8_t *target = out->values.data + first * out->type->width;
         int64_t misfit = -1;

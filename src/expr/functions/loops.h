@@ -1,7 +1,7 @@
-/* Arithmetic has loops for four types only, its lanes. Other types and constants reach them
+/* Arithmetic has loops for four types only. Other types and constants reach them
  * through blocks that stay in the first-level cache. */
-#ifndef RF_EXPR_LANES_H
-#define RF_EXPR_LANES_H
+#ifndef RF_EXPR_LOOPS_H
+#define RF_EXPR_LOOPS_H
 
 #include "expr/function.h"
 
@@ -26,11 +26,11 @@ typedef struct rf_loops {
         return overflow;                                                                           \
     }
 
-/* The lane that holds every value of a number or temporal type. */
-rf_kind rf_lane_of(const rf_type *type);
+/* The loop type that holds every value of a number or temporal type. */
+rf_kind rf_loop_kind(const rf_type *type);
 
-/* Runs the function's loop for `lane` over its mapped arguments. The loop writes `result`s. */
-rf_status rf_run_lanes(const rf_call *call, rf_kind lane, rf_kind result, rf_column *out,
-                       rf_error *error);
+/* Runs the function's loop for `kind` over its mapped arguments. The loop writes `result`s. */
+rf_status rf_run_loop(const rf_call *call, rf_kind kind, rf_kind result, rf_column *out,
+                      rf_error *error);
 
 #endif

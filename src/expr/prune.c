@@ -38,7 +38,7 @@ static rf_value bound(const rf_type *type, const void *data, size_t size)
     return is_nan(&value) ? (rf_value){0} : value;
 }
 
-static void judge_input(const rf_type *type, const rf_bounds *bounds, range *out)
+static void bound_input(const rf_type *type, const rf_bounds *bounds, range *out)
 {
     out->fields = type->kind == RF_STRUCT ? bounds->fields : NULL;
     if (type->kind > RF_BINARY)
@@ -90,13 +90,13 @@ static int possible_orderings(const range *a, const range *b)
     return orderings | (low != RF_GREATER && high != RF_LESS ? RF_EQUAL : 0);
 }
 
-static void judge_comparison(int wanted, const range *a, const range *b, range *out)
+static void bound_comparison(int wanted, const range *a, const range *b, range *out)
 {
     const int orderings = possible_orderings(a, b);
     set_truth(out, orderings & ~wanted, orderings & wanted, a->may_be_null || b->may_be_null);
 }
 
-static void judge_in(const range *x, const rf_column *members, range *out)
+static void bound_in(const range *x, const rf_column *members, range *out)
 {
     bool may_match = false;
     for (int64_t i = 0; !may_match && i < members->length; i++) {
@@ -108,7 +108,7 @@ static void judge_in(const range *x, const rf_column *members, range *out)
     set_truth(out, x->may_be_value || x->may_be_nan, may_match, x->may_be_null);
 }
 
-static void judge_connective(bool decisive, const range *a, const range *b, range *out)
+static void bound_connective(bool decisive, const range *a, const range *b, range *out)
 {
     const bool decided = may_be(a, decisive) || may_be(b, decisive);
     const bool other = may_be(a, !decisive) && may_be(b, !decisive);
@@ -117,26 +117,26 @@ static void judge_connective(bool decisive, const range *a, const range *b, rang
     set_truth(out, decisive ? other : decided, decisive ? decided : other, unknown);
 }
 
-static void judge_logic(const rf_function *function, const range *a, const range *b, range *out)
+static void bound_logic(const rf_function *function, const range *a, const range *b, range *out)
 {
     if (strcmp(function->name, "not") == 0)
         set_truth(out, may_be(a, true), may_be(a, false), a->may_be_null);
     else if (strcmp(function->name, "is null") == 0)
         set_truth(out, a->may_be_value || a->may_be_nan, a->may_be_null, false);
     else if (strcmp(function->name, "in") == 0 && b->only)
-        judge_in(a, b->only->children, out);
+        bound_in(a, b->only->children, out);
     else if (strcmp(function->name, "and") == 0 || strcmp(function->name, "or") == 0)
-        judge_connective(function->variant, a, b, out);
+        bound_connective(function->variant, a, b, out);
     else if (strchr("=!<", function->name[0]))
-        judge_comparison(function->variant, a, b, out);
+        bound_comparison(function->variant, a, b, out);
 }
 
-static void judge_call(const rf_step *step, const range *ranges, range *out)
+static void bound_call(const rf_expr_step *step, const range *ranges, range *out)
 {
-    const rf_node *node = step->node;
+    const rf_expr_node *node = step->node;
     const rf_bounds *fields = node->arg_count == 1 ? ranges[step->args[0]].fields : NULL;
     if (fields && strcmp(node->function->name, "the field") == 0) {
-        judge_input(node->type, &fields[*(const int32_t *)node->settings], out);
+        bound_input(node->type, &fields[*(const int32_t *)node->settings], out);
         return;
     }
     const rf_column *args[RF_MAX_PARAMETERS];
@@ -147,34 +147,34 @@ static void judge_call(const rf_step *step, const range *ranges, range *out)
     }
     rf_error ignored; /* Reading the rows will report it. */
     if (!known && node->type->kind == RF_BOOL)
-        judge_logic(node->function, &ranges[step->args[0]],
+        bound_logic(node->function, &ranges[step->args[0]],
                     &ranges[step->args[node->arg_count - 1]], out);
     else if (known && rf_evaluate(&(rf_call){node, args, 1, false}, &out->owned, &ignored) == RF_OK)
         set_only(out, &out->owned);
 }
 
-rf_verdict rf_predicate_judge(const rf_program *predicate, const rf_bounds *bounds)
+rf_match rf_predicate_match(const rf_program *predicate, const rf_bounds *bounds)
 {
     range *ranges = rf_alloc_raw((size_t)predicate->step_count * sizeof *ranges);
     if (!ranges)
-        return RF_SOME_ROWS;
+        return RF_MATCH_SOME;
     for (int32_t i = 0; i < predicate->step_count; i++) {
-        const rf_step *step = &predicate->steps[i];
+        const rf_expr_step *step = &predicate->steps[i];
         ranges[i] = anything;
         if (step->node->function)
-            judge_call(step, ranges, &ranges[i]);
+            bound_call(step, ranges, &ranges[i]);
         else if (step->node->constant)
             set_only(&ranges[i], step->node->constant);
         else
-            judge_input(step->node->type, &bounds[step->input], &ranges[i]);
+            bound_input(step->node->type, &bounds[step->input], &ranges[i]);
     }
     const range *result = &ranges[predicate->output_steps[0]];
     const bool may_drop = may_be(result, false) || result->may_be_null;
-    const rf_verdict verdict = !may_be(result, true) ? RF_NO_ROW
-                               : may_drop            ? RF_SOME_ROWS
-                                                     : RF_EVERY_ROW;
+    const rf_match match = !may_be(result, true) ? RF_MATCH_NONE
+                           : may_drop            ? RF_MATCH_SOME
+                                                 : RF_MATCH_ALL;
     for (int32_t i = 0; i < predicate->step_count; i++)
         rf_column_free(&ranges[i].owned);
     rf_free(ranges);
-    return verdict;
+    return match;
 }
