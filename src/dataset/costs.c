@@ -1,4 +1,4 @@
-/* A dataset's costs: the sum of what its origin estimates for each source column. */
+/* A dataset's costs: the sum of what its source estimates for each source column. */
 #include <assert.h>
 #include <string.h>
 
@@ -45,11 +45,11 @@ static rf_status mind_filter(const rf_dataset *dataset, int32_t column, rf_colum
 {
     const rf_selection *selection = dataset->selection;
     const rf_type *type = rf_dataset_source_type(dataset)->fields[column].type;
-    if (rf_is_flat(type) || !selection->parent || dataset->origin->residence == RF_ELSEWHERE)
+    if (rf_is_flat(type) || !selection->parent || dataset->source->kind == RF_SOURCE_REMOTE)
         return RF_OK;
     int64_t stored = 0;
     for (int64_t block = 0; block < selection->block_count; block++)
-        stored += rf_group_size(dataset->origin, selection->groups[block]);
+        stored += rf_group_size(dataset->source, selection->groups[block]);
     assert(stored > 0);
     if (rf_dataset_rows(dataset) > stored / 2 || cost->row_bytes <= HARMLESS_BYTES / stored)
         return RF_OK;
@@ -72,9 +72,9 @@ static rf_status estimate_column(void *context, int64_t column, int worker, rf_e
 {
     (void)worker;
     const estimation *job = context;
-    const rf_origin *origin = job->dataset->origin;
+    const rf_source *source = job->dataset->source;
     const rf_selection *selection = job->dataset->selection;
-    RF_TRY(origin->functions->estimate(origin, job->dataset->columns[column], selection->groups,
+    RF_TRY(source->functions->estimate(source, job->dataset->columns[column], selection->groups,
                                        selection->block_count, &job->columns[column], error));
     return mind_filter(job->dataset, (int32_t)column, &job->columns[column], error);
 }
@@ -98,7 +98,7 @@ static rf_status estimate(const rf_dataset *dataset, rf_costs *costs, rf_error *
     if (!job.columns)
         return rf_out_of_memory(error);
     const rf_work work = {.threads =
-                              dataset->origin->residence == RF_IN_STORE ? RF_STORE_THREADS : 0};
+                              dataset->source->kind == RF_SOURCE_STORE ? RF_STORE_THREADS : 0};
     const int64_t to_do = dataset->selection->block_count > 0 ? count : 0;
     const rf_status status = rf_parallel_for(to_do, estimate_column, &job, &work, "costs", error);
     int64_t *column_bytes = (int64_t *)(costs + 1);
@@ -107,7 +107,7 @@ static rf_status estimate(const rf_dataset *dataset, rf_costs *costs, rf_error *
         column_bytes[i] = rf_clamp(cost->row_bytes, 1, RF_COST_LIMIT);
         ((bool *)costs->seems_narrow)[i] = cost->seems_narrow;
         costs->row_bytes = rf_add_costs(costs->row_bytes, column_bytes[i]);
-        costs->place_bytes = rf_add_costs(costs->place_bytes, cost->place_bytes);
+        costs->scan_bytes = rf_add_costs(costs->scan_bytes, cost->scan_bytes);
         costs->seek_bytes = rf_add_costs(costs->seek_bytes, cost->seek_bytes);
         costs->encoded_bytes = rf_add_costs(costs->encoded_bytes, cost->encoded_bytes);
     }

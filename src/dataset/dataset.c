@@ -6,7 +6,7 @@
 #include "column/dense.h"
 #include "dataset/internal.h"
 
-rf_status rf_dataset_assemble(const rf_origin *origin, const rf_selection *selection,
+rf_status rf_dataset_assemble(const rf_source *source, const rf_selection *selection,
                               rf_program *program, rf_dataset **dataset, rf_error *error)
 {
     rf_dataset *made = rf_alloc(1, sizeof *made);
@@ -15,7 +15,7 @@ rf_status rf_dataset_assemble(const rf_origin *origin, const rf_selection *selec
         return rf_out_of_memory(error);
     }
     made->references = 1;
-    made->origin = rf_origin_retain(origin);
+    made->source = rf_source_retain(source);
     made->selection = rf_selection_retain(selection);
     made->program = program;
     made->columns = rf_program_input_fields(program);
@@ -23,38 +23,38 @@ rf_status rf_dataset_assemble(const rf_origin *origin, const rf_selection *selec
     return RF_OK;
 }
 
-/* Takes `origin` and `program`. */
-static rf_status assemble_whole(rf_origin *origin, rf_program *program, rf_dataset **dataset,
+/* Takes `source` and `program`. */
+static rf_status assemble_whole(rf_source *source, rf_program *program, rf_dataset **dataset,
                                 rf_error *error)
 {
     rf_selection *selection = NULL;
-    rf_status status = rf_selection_whole(origin, &selection, error);
+    rf_status status = rf_selection_whole(source, &selection, error);
     if (status == RF_OK)
-        status = rf_dataset_assemble(origin, selection, rf_program_retain(program), dataset, error);
+        status = rf_dataset_assemble(source, selection, rf_program_retain(program), dataset, error);
     rf_selection_release(selection);
     rf_program_release(program);
-    rf_origin_release(origin);
+    rf_source_release(source);
     return status;
 }
 
-rf_status rf_dataset_over(rf_origin *origin, rf_dataset **dataset, rf_error *error)
+rf_status rf_dataset_over(rf_source *source, rf_dataset **dataset, rf_error *error)
 {
     rf_program *program = NULL;
-    const rf_scope scope = {.source = origin->schema};
+    const rf_scope scope = {.source = source->schema};
     if (rf_program_compile(&scope, NULL, 0, &program, error) != RF_OK) {
-        rf_origin_release(origin);
+        rf_source_release(source);
         return error->status;
     }
-    return assemble_whole(origin, program, dataset, error);
+    return assemble_whole(source, program, dataset, error);
 }
 
 rf_status rf_dataset_with_program(const rf_dataset *dataset, rf_program *program,
                                   rf_dataset **result, rf_error *error)
 {
-    return rf_dataset_assemble(dataset->origin, dataset->selection, program, result, error);
+    return rf_dataset_assemble(dataset->source, dataset->selection, program, result, error);
 }
 
-rf_status rf_dataset_over_copy(const rf_dataset *dataset, rf_origin *copy, rf_dataset **result,
+rf_status rf_dataset_over_copy(const rf_dataset *dataset, rf_source *copy, rf_dataset **result,
                                rf_error *error)
 {
     rf_dataset *made = NULL;
@@ -73,11 +73,11 @@ rf_status rf_dataset_over_copy(const rf_dataset *dataset, rf_origin *copy, rf_da
 
 rf_status rf_dataset_check_sources(const rf_dataset *dataset, rf_error *error)
 {
-    const rf_origin *origin = dataset->origin;
+    const rf_source *source = dataset->source;
     const rf_selection *selection = dataset->selection;
     const int32_t count = rf_dataset_source_type(dataset)->field_count;
-    for (int32_t i = 0; origin->functions->check && i < count; i++)
-        RF_TRY(origin->functions->check(origin, dataset->columns[i], selection->groups,
+    for (int32_t i = 0; source->functions->check && i < count; i++)
+        RF_TRY(source->functions->check(source, dataset->columns[i], selection->groups,
                                         selection->block_count, error));
     return RF_OK;
 }
@@ -101,7 +101,7 @@ void rf_dataset_close(rf_dataset *dataset)
     rf_free(dataset->copy_columns);
     rf_program_release(dataset->program);
     rf_selection_release(dataset->selection);
-    rf_origin_release(dataset->origin);
+    rf_source_release(dataset->source);
     rf_free(dataset);
 }
 
@@ -112,12 +112,12 @@ int64_t rf_dataset_rows(const rf_dataset *dataset)
 
 size_t rf_dataset_file_count(const rf_dataset *dataset)
 {
-    return dataset->origin->file_count;
+    return dataset->source->file_count;
 }
 
 const char *rf_dataset_file(const rf_dataset *dataset, size_t index)
 {
-    return index < dataset->origin->file_count ? dataset->origin->paths[index] : NULL;
+    return index < dataset->source->file_count ? dataset->source->paths[index] : NULL;
 }
 
 int64_t rf_dataset_bytes_read(const rf_dataset *dataset)
@@ -138,9 +138,9 @@ rf_status rf_dataset_schema(const rf_dataset *dataset, rf_layout layout, struct 
     return status;
 }
 
-rf_residence rf_dataset_residence(const rf_dataset *dataset)
+rf_source_kind rf_dataset_source_kind(const rf_dataset *dataset)
 {
-    return dataset->origin->residence;
+    return dataset->source->kind;
 }
 
 const rf_identity *rf_dataset_identity(const rf_dataset *dataset)
@@ -151,7 +151,7 @@ const rf_identity *rf_dataset_identity(const rf_dataset *dataset)
 uint64_t rf_dataset_fingerprint(const rf_dataset *dataset)
 {
     const rf_identity *identity = rf_dataset_identity(dataset);
-    uint64_t hash = rf_derive(dataset->origin->fingerprint, identity->kept_hash);
+    uint64_t hash = rf_derive(dataset->source->fingerprint, identity->kept_hash);
     hash = rf_hash_bytes(hash, identity->where, strlen(identity->where));
     return rf_derive(hash, rf_program_fingerprint(dataset->program));
 }
@@ -171,9 +171,9 @@ int64_t rf_dataset_block_group(const rf_dataset *dataset, int64_t block)
     return dataset->selection->groups[block];
 }
 
-static const char *path_of_group(const rf_origin *origin, int64_t group)
+static const char *path_of_group(const rf_source *source, int64_t group)
 {
-    return origin->group_files ? origin->paths[origin->group_files[group]] : NULL;
+    return source->group_files ? source->paths[source->group_files[group]] : NULL;
 }
 
 const char *rf_dataset_path_of(const rf_dataset *dataset, int64_t row)
@@ -182,23 +182,23 @@ const char *rf_dataset_path_of(const rf_dataset *dataset, int64_t row)
     if (row < 0 || row >= rf_dataset_rows(dataset))
         return NULL;
     const int64_t block = rf_find_run(selection->starts, selection->block_count, row);
-    return path_of_group(dataset->origin, selection->groups[block]);
+    return path_of_group(dataset->source, selection->groups[block]);
 }
 
 void rf_dataset_locate(const rf_dataset *dataset, const int64_t *rows, int64_t count,
-                       int64_t *origin_rows)
+                       int64_t *source_rows)
 {
     const rf_selection *selection = dataset->selection;
-    const rf_origin *origin = dataset->origin;
-    if (rf_dataset_rows(dataset) == origin->group_starts[origin->group_count]) {
+    const rf_source *source = dataset->source;
+    if (rf_dataset_rows(dataset) == source->group_starts[source->group_count]) {
         if (count > 0)
-            memmove(origin_rows, rows, (size_t)count * sizeof *rows);
+            memmove(source_rows, rows, (size_t)count * sizeof *rows);
         return;
     }
     for (int64_t i = 0; i < count; i++) {
         const int64_t block = rf_find_run(selection->starts, selection->block_count, rows[i]);
-        origin_rows[i] =
-            origin->group_starts[selection->groups[block]] +
+        source_rows[i] =
+            source->group_starts[selection->groups[block]] +
             rf_kept_select(&selection->kept[block], rows[i] - selection->starts[block]);
     }
 }
@@ -219,19 +219,19 @@ rf_status rf_dataset_compute(const rf_dataset *dataset, const rf_column *sources
     return rf_program_run(dataset->program, sources, outputs, error);
 }
 
-static rf_status refuse_known_nulls(const rf_dataset *dataset, int32_t source, int32_t output,
+static rf_status refuse_known_nulls(const rf_dataset *dataset, int32_t input, int32_t output,
                                     rf_error *error)
 {
-    const rf_origin *origin = dataset->origin;
+    const rf_source *source = dataset->source;
     const rf_selection *selection = dataset->selection;
     for (int64_t block = 0; block < selection->block_count; block++) {
         const int64_t group = selection->groups[block];
         if (selection->kept[block].bits ||
-            !origin->functions->has_nulls(origin, dataset->columns[source], group))
+            !source->functions->has_nulls(source, dataset->columns[input], group))
             continue;
         const rf_field *field = &rf_dataset_output_type(dataset)->fields[output];
         const rf_status status = rf_refuse_nulls(field->name, field->type, error);
-        const char *path = path_of_group(origin, group);
+        const char *path = path_of_group(source, group);
         return path ? rf_error_prefix(error, "%s", path) : status;
     }
     return RF_OK;
@@ -239,7 +239,7 @@ static rf_status refuse_known_nulls(const rf_dataset *dataset, int32_t source, i
 
 rf_status rf_dataset_check_dense(const rf_dataset *dataset, rf_error *error)
 {
-    if (!dataset->origin->functions->has_nulls)
+    if (!dataset->source->functions->has_nulls)
         return RF_OK;
     const int32_t count = rf_dataset_source_type(dataset)->field_count;
     int32_t *nulled = rf_alloc((size_t)count + 1, sizeof *nulled);

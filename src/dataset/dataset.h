@@ -8,14 +8,7 @@
 
 #include "column/column.h"
 #include "io/input_file.h"
-
-/* What a saved state must match. None of it depends on where the data lies. */
-typedef struct rf_identity {
-    int64_t file_count;
-    uint64_t files_hash; /* Relative names, sizes, and each row group's rows. */
-    const char *where;   /* Every filter in a canonical spelling, or "". */
-    uint64_t kept_hash;  /* Which rows the filters keep. */
-} rf_identity;
+#include "table/source.h"
 
 /* Estimates that are the same in every process, for any location of the same data. */
 typedef struct rf_costs {
@@ -23,21 +16,14 @@ typedef struct rf_costs {
     const bool *seems_narrow;    /* For each: 64-bit integers that are said to fit a uint32. */
     int64_t row_bytes;           /* Their sum. */
     int64_t output_bytes;        /* Bytes a row after the program. */
-    int64_t place_bytes;         /* Pages and dictionaries that one scan holds. */
+    int64_t scan_bytes;          /* Pages and dictionaries that one scan holds. */
     int64_t seek_bytes;          /* Decompressed in vain to start in the middle of a block. */
     int64_t encoded_bytes;       /* The source columns' pages, decompressed, in all blocks. */
 } rf_costs;
 
-typedef enum rf_residence {
-    RF_IN_FILES,
-    RF_IN_STORE,
-    RF_IN_MEMORY, /* Also a mapped cache. */
-    RF_ELSEWHERE  /* An outline: it has no rows to read, and its program does nothing. */
-} rf_residence;
-
 rf_dataset *rf_dataset_retain(const rf_dataset *dataset);
 
-rf_residence rf_dataset_residence(const rf_dataset *dataset);
+rf_source_kind rf_dataset_source_kind(const rf_dataset *dataset);
 const rf_identity *rf_dataset_identity(const rf_dataset *dataset);
 /* Where footers could mislead, the first call reads samples. The dataset keeps the result. */
 rf_status rf_dataset_costs(const rf_dataset *dataset, const rf_costs **costs, rf_error *error);
@@ -62,7 +48,7 @@ rf_status rf_dataset_check_dense(const rf_dataset *dataset, rf_error *error);
 /* The same dataset with its source columns decoded into memory. `io` may be NULL. */
 rf_status rf_dataset_load(const rf_dataset *dataset, const rf_work *work, rf_io *io,
                           rf_dataset **loaded, rf_error *error);
-/* Appends any rows of a dataset that is RF_IN_MEMORY to a table of its source columns. */
+/* Appends any rows of a dataset that is RF_SOURCE_MEMORY to a table of its source columns. */
 rf_status rf_dataset_gather(const rf_dataset *dataset, const int64_t *rows, int64_t count,
                             rf_column *sources, rf_error *error);
 

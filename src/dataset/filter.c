@@ -1,4 +1,4 @@
-/* A filter is evaluated in two parallel rounds. The first asks the origin what statistics leave of
+/* A filter is evaluated in two parallel rounds. The first asks the source what statistics leave of
  * each block. The second cuts what is still in doubt into pieces, so that one huge row group keeps
  * every thread busy too, and runs the predicate over a scan of its own columns. */
 #include "dataset/filter.h"
@@ -33,31 +33,13 @@ typedef struct evaluation {
     rf_io *io;
     int64_t *blocks; /* Those to evaluate. */
     int64_t block_count;
-    rf_candidates *doubts; /* For each of `blocks`, in the block's own row numbers. */
+    rf_candidates *candidates; /* For each of `blocks`, in the block's own row numbers. */
     rf_rows *pieces;
     size_t piece_count, piece_capacity;
     workspace *testers;
     int64_t max_step_rows;
     rf_work work;
 } evaluation;
-
-rf_status rf_candidates_add(rf_candidates *candidates, int64_t first, int64_t count,
-                            rf_match verdict, rf_error *error)
-{
-    if (verdict == RF_MATCH_NONE || count == 0)
-        return RF_OK;
-    if (candidates->count > 0) {
-        struct rf_candidate *last = &candidates->runs[candidates->count - 1];
-        if (last->verdict == verdict && last->first + last->count == first) {
-            last->count += count;
-            return RF_OK;
-        }
-    }
-    RF_TRY(rf_grow(&candidates->runs, &candidates->capacity, candidates->count + 1,
-                   sizeof *candidates->runs, error));
-    candidates->runs[candidates->count++] = (struct rf_candidate){first, count, verdict};
-    return RF_OK;
-}
 
 static void set_bits(uint64_t *bits, int64_t first, int64_t count)
 {
@@ -70,26 +52,26 @@ static void set_bits(uint64_t *bits, int64_t first, int64_t count)
 }
 
 /* Settles a block's mask, or leaves it with the bits that are sure and the runs that are not. */
-static rf_status judge_block(void *context, int64_t item, int worker, rf_error *error)
+static rf_status prune_block(void *context, int64_t item, int worker, rf_error *error)
 {
     (void)worker;
     const evaluation *job = context;
-    const rf_origin *origin = job->dataset->origin;
+    const rf_source *source = job->dataset->source;
     const rf_selection *selection = job->dataset->selection;
     const int64_t block = job->blocks[item];
     const rf_kept *kept = &selection->kept[block];
     const int64_t size = rf_block_size(selection, block);
-    rf_candidates *candidates = &job->doubts[item];
+    rf_candidates *candidates = &job->candidates[item];
     rf_mask *mask = &job->masks[block];
-    if (origin->functions->judge)
-        RF_TRY(origin->functions->judge(origin, job->dataset->program, selection->groups[block],
+    if (source->functions->prune)
+        RF_TRY(source->functions->prune(source, job->dataset->program, selection->groups[block],
                                         job->io, candidates, error));
     else
         RF_TRY(rf_candidates_add(candidates, 0, kept->size, RF_MATCH_SOME, error));
 
     if (candidates->count == 0)
         return RF_OK;
-    if (candidates->runs[0].verdict == RF_MATCH_ALL && candidates->runs[0].count == kept->size) {
+    if (candidates->runs[0].match == RF_MATCH_ALL && candidates->runs[0].count == kept->size) {
         mask->kept = size;
         candidates->count = 0;
         return RF_OK;
@@ -102,10 +84,10 @@ static rf_status judge_block(void *context, int64_t item, int worker, rf_error *
         const struct rf_candidate run = candidates->runs[i];
         const int64_t first = rf_kept_rank(kept, run.first);
         const int64_t count = rf_kept_rank(kept, run.first + run.count) - first;
-        if (run.verdict == RF_MATCH_ALL)
+        if (run.match == RF_MATCH_ALL)
             set_bits(mask->bits, first, count);
         else
-            candidates->runs[doubt_count++] = (struct rf_candidate){first, count, run.verdict};
+            candidates->runs[doubt_count++] = (struct rf_candidate){first, count, run.match};
     }
     candidates->count = doubt_count;
     return RF_OK;
@@ -115,18 +97,18 @@ static rf_status cut_pieces(evaluation *job, rf_error *error)
 {
     int64_t total = 0;
     for (int64_t i = 0; i < job->block_count; i++) {
-        for (size_t k = 0; k < job->doubts[i].count; k++)
-            total += job->doubts[i].runs[k].count;
+        for (size_t k = 0; k < job->candidates[i].count; k++)
+            total += job->candidates[i].runs[k].count;
     }
     const int64_t share = total / job->work.threads / PIECES_PER_THREAD;
     /* In a store, a start in mid-chunk may have to fetch all that lies before it. */
-    const bool remote = job->dataset->origin->residence == RF_IN_STORE;
+    const bool remote = job->dataset->source->kind == RF_SOURCE_STORE;
     const int64_t piece_rows =
         remote ? MAX_PIECE_ROWS : rf_clamp(share, MIN_PIECE_ROWS, MAX_PIECE_ROWS);
     for (int64_t i = 0; i < job->block_count; i++) {
         const int64_t block = job->blocks[i];
-        for (size_t k = 0; k < job->doubts[i].count; k++) {
-            const struct rf_candidate run = job->doubts[i].runs[k];
+        for (size_t k = 0; k < job->candidates[i].count; k++) {
+            const struct rf_candidate run = job->candidates[i].runs[k];
             const int64_t first = job->dataset->selection->starts[block] + run.first;
             for (int64_t done = 0; done < run.count; done += piece_rows) {
                 RF_TRY(rf_grow(&job->pieces, &job->piece_capacity, job->piece_count + 1,
@@ -199,7 +181,7 @@ static rf_status test_piece(void *context, int64_t item, int worker, rf_error *e
     }
     tester->step_rows = FIRST_STEP_ROWS;
     rf_rows left = job->pieces[item];
-    const bool remote = job->dataset->origin->residence == RF_IN_STORE;
+    const bool remote = job->dataset->source->kind == RF_SOURCE_STORE;
     for (int64_t at_hand = left.first + (remote ? 0 : left.count); left.count > 0;) {
         if (left.first == at_hand)
             at_hand = fetch_ahead(tester, left);
@@ -228,15 +210,15 @@ static rf_status evaluate(evaluation *job, int part, int parts, rf_error *error)
 {
     const rf_selection *selection = job->dataset->selection;
     job->blocks = rf_alloc((size_t)selection->block_count + 1, sizeof *job->blocks);
-    job->doubts = rf_alloc((size_t)selection->block_count + 1, sizeof *job->doubts);
+    job->candidates = rf_alloc((size_t)selection->block_count + 1, sizeof *job->candidates);
     job->testers = rf_alloc((size_t)job->work.threads, sizeof *job->testers);
-    if (!job->blocks || !job->doubts || !job->testers)
+    if (!job->blocks || !job->candidates || !job->testers)
         return rf_out_of_memory(error);
     for (int64_t block = part; block < selection->block_count; block += parts) {
         if (!job->masks[block].known)
             job->blocks[job->block_count++] = block;
     }
-    RF_TRY(rf_parallel_for(job->block_count, judge_block, job, &job->work, "statistics", error));
+    RF_TRY(rf_parallel_for(job->block_count, prune_block, job, &job->work, "statistics", error));
     RF_TRY(cut_pieces(job, error));
     RF_TRY(
         rf_parallel_for((int64_t)job->piece_count, test_piece, job, &job->work, "filter", error));
@@ -260,7 +242,7 @@ rf_status rf_filter_evaluate(rf_filter *filter, int part, int parts, const rf_wo
     evaluation job = {.dataset = filter->tested, .masks = filter->masks, .io = &filter->io};
     if (work)
         job.work = *work;
-    const bool waits = job.work.threads == 0 && job.dataset->origin->residence == RF_IN_STORE;
+    const bool waits = job.work.threads == 0 && job.dataset->source->kind == RF_SOURCE_STORE;
     job.work.threads = waits ? RF_STORE_THREADS : rf_thread_count(job.work.threads);
     const bool sized = is_flat_table(rf_dataset_source_type(job.dataset));
     job.max_step_rows = sized ? MAX_STEP_ROWS : MAX_UNSIZED_STEP_ROWS;
@@ -271,21 +253,21 @@ rf_status rf_filter_evaluate(rf_filter *filter, int part, int parts, const rf_wo
         rf_column_free(&job.testers[i].inputs);
     }
     for (int64_t i = 0; i < job.block_count; i++)
-        rf_free(job.doubts[i].runs);
+        rf_free(job.candidates[i].runs);
     rf_free(job.testers);
     rf_free(job.pieces);
-    rf_free(job.doubts);
+    rf_free(job.candidates);
     rf_free(job.blocks);
     return status;
 }
 
-rf_status rf_filter_init(rf_filter *filter, const rf_origin *origin, const rf_selection *rows,
+rf_status rf_filter_init(rf_filter *filter, const rf_source *source, const rf_selection *rows,
                          const rf_scope *scope, const char *where, rf_error *error)
 {
     *filter = (rf_filter){0};
     rf_program *predicate = NULL;
     RF_TRY(rf_predicate_compile(scope, where, &predicate, error));
-    RF_TRY(rf_dataset_assemble(origin, rows, predicate, &filter->tested, error));
+    RF_TRY(rf_dataset_assemble(source, rows, predicate, &filter->tested, error));
     filter->masks = rf_alloc((size_t)rows->block_count + 1, sizeof(rf_mask));
     if (!filter->masks)
         return rf_out_of_memory(error);

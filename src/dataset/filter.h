@@ -7,13 +7,13 @@
 typedef struct rf_filter {
     rf_dataset *tested; /* The rows to test, with the predicate as their program. */
     rf_bytes text;      /* Canonical. */
-    uint64_t key;       /* Tells its result from that of other filters over the origin. */
+    uint64_t key;       /* Tells its result from that of other filters over the source. */
     rf_mask *masks;     /* One for each block of `tested`. */
     rf_io io;
 } rf_filter;
 
 /* Compiles `where`. No mask is known yet. After a failure the filter may still be freed. */
-rf_status rf_filter_init(rf_filter *filter, const rf_origin *origin, const rf_selection *rows,
+rf_status rf_filter_init(rf_filter *filter, const rf_source *source, const rf_selection *rows,
                          const rf_scope *scope, const char *where, rf_error *error);
 void rf_filter_free(rf_filter *filter);
 

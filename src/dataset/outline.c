@@ -9,17 +9,17 @@
 
 #define MAGIC "rowfeedO"
 
-typedef struct outline_origin {
-    rf_origin origin;
+typedef struct outline_source {
+    rf_source source;
     rf_costs costs;
     rf_arena arena;
-} outline_origin;
+} outline_source;
 
 rf_status rf_dataset_outline(const rf_dataset *dataset, rf_bytes *outline, rf_error *error)
 {
     const rf_costs *costs = NULL;
     RF_TRY(rf_dataset_costs(dataset, &costs, error));
-    const rf_origin *origin = dataset->origin;
+    const rf_source *source = dataset->source;
     const rf_selection *selection = dataset->selection;
     rf_builder out = {0};
     rf_wire_begin(&out, MAGIC);
@@ -27,54 +27,54 @@ rf_status rf_dataset_outline(const rf_dataset *dataset, rf_bytes *outline, rf_er
     rf_wire_put(&out, (int64_t)selection->identity.files_hash);
     rf_wire_put_text(&out, selection->identity.where);
     rf_wire_put(&out, (int64_t)selection->identity.kept_hash);
-    rf_wire_put(&out, (int64_t)origin->footers_hash);
+    rf_wire_put(&out, (int64_t)source->footers_hash);
 
     rf_wire_put(&out, costs->row_bytes);
     rf_wire_put(&out, costs->output_bytes);
-    rf_wire_put(&out, costs->place_bytes);
+    rf_wire_put(&out, costs->scan_bytes);
     rf_wire_put(&out, costs->seek_bytes);
     rf_wire_put(&out, costs->encoded_bytes);
 
-    const size_t file_count = origin->group_files ? origin->file_count : 0;
+    const size_t file_count = source->group_files ? source->file_count : 0;
     rf_wire_put(&out, (int64_t)file_count);
     for (size_t i = 0; i < file_count; i++)
-        rf_wire_put_text(&out, origin->paths[i]);
+        rf_wire_put_text(&out, source->paths[i]);
     rf_wire_put(&out, selection->block_count);
     for (int64_t block = 0; block < selection->block_count; block++) {
         rf_wire_put(&out, rf_block_size(selection, block));
         if (file_count > 0)
-            rf_wire_put(&out, origin->group_files[selection->groups[block]]);
+            rf_wire_put(&out, source->group_files[selection->groups[block]]);
     }
     return rf_wire_finish(&out, outline, error);
 }
 
-static void destroy(rf_origin *origin)
+static void destroy(rf_source *source)
 {
-    rf_arena_free(&((outline_origin *)origin)->arena);
-    rf_free(origin);
+    rf_arena_free(&((outline_source *)source)->arena);
+    rf_free(source);
 }
 
 /* The outputs are its source columns, and only their sum is known. */
-static rf_status estimate(const rf_origin *origin, int32_t column, const int64_t *groups,
+static rf_status estimate(const rf_source *source, int32_t column, const int64_t *groups,
                           int64_t group_count, rf_column_cost *cost, rf_error *error)
 {
     (void)column, (void)groups, (void)group_count, (void)error;
-    const int64_t bytes = ((const outline_origin *)origin)->costs.output_bytes;
-    *cost = (rf_column_cost){.row_bytes = bytes / origin->schema->field_count};
+    const int64_t bytes = ((const outline_source *)source)->costs.output_bytes;
+    *cost = (rf_column_cost){.row_bytes = bytes / source->schema->field_count};
     return RF_OK;
 }
 
-static rf_status refuse_place(const rf_origin *origin, const int32_t *columns, int32_t count,
-                              rf_io *io, rf_place **place, rf_error *error)
+static rf_status refuse_place(const rf_source *source, const int32_t *columns, int32_t count,
+                              rf_io *io, rf_source_scan **scan, rf_error *error)
 {
-    (void)origin, (void)columns, (void)count, (void)io, (void)place;
+    (void)source, (void)columns, (void)count, (void)io, (void)scan;
     return rf_fail(error, RF_INVALID,
                    "this dataset's rows are on its readers, and reach this process only through a "
                    "loader. Open it without readers to read them here.");
 }
 
-static const rf_origin_functions functions = {
-    .destroy = destroy, .estimate = estimate, .open_place = refuse_place};
+static const rf_source_functions functions = {
+    .destroy = destroy, .estimate = estimate, .open_scan = refuse_place};
 
 static const char *get_text(rf_wire *in, rf_arena *arena)
 {
@@ -82,25 +82,25 @@ static const char *get_text(rf_wire *in, rf_arena *arena)
     return rf_arena_text(arena, text, strlen(text));
 }
 
-static rf_status parse_files(rf_wire *in, outline_origin *made, rf_error *error)
+static rf_status parse_files(rf_wire *in, outline_source *made, rf_error *error)
 {
-    made->origin.file_count = rf_wire_get_count(in);
+    made->source.file_count = rf_wire_get_count(in);
     const char **paths =
-        (const char **)rf_arena_alloc(&made->arena, made->origin.file_count + 1, sizeof *paths);
+        (const char **)rf_arena_alloc(&made->arena, made->source.file_count + 1, sizeof *paths);
     if (!paths)
         return rf_out_of_memory(error);
-    for (size_t i = 0; i < made->origin.file_count && !in->failed; i++) {
+    for (size_t i = 0; i < made->source.file_count && !in->failed; i++) {
         paths[i] = get_text(in, &made->arena);
         if (!paths[i])
             return rf_out_of_memory(error);
     }
-    made->origin.paths = paths;
+    made->source.paths = paths;
     return RF_OK;
 }
 
-static rf_status parse_blocks(rf_wire *in, outline_origin *made, rf_error *error)
+static rf_status parse_blocks(rf_wire *in, outline_source *made, rf_error *error)
 {
-    rf_origin *origin = &made->origin;
+    rf_source *source = &made->source;
     const size_t count = rf_wire_get_count(in);
     int64_t *starts = rf_arena_alloc(&made->arena, count + 1, sizeof *starts);
     int64_t *files = rf_arena_alloc(&made->arena, count + 1, sizeof *files);
@@ -108,34 +108,34 @@ static rf_status parse_blocks(rf_wire *in, outline_origin *made, rf_error *error
         return rf_out_of_memory(error);
     for (size_t i = 0; i < count; i++) {
         starts[i + 1] = starts[i] + rf_wire_get(in, 1, RF_MAX_ROWS - starts[i]);
-        if (origin->file_count > 0)
-            files[i] = rf_wire_get(in, 0, (int64_t)origin->file_count - 1);
+        if (source->file_count > 0)
+            files[i] = rf_wire_get(in, 0, (int64_t)source->file_count - 1);
     }
-    origin->group_count = (int64_t)count;
-    origin->group_starts = starts;
-    origin->group_files = origin->file_count > 0 ? files : NULL;
+    source->group_count = (int64_t)count;
+    source->group_starts = starts;
+    source->group_files = source->file_count > 0 ? files : NULL;
     return RF_OK;
 }
 
 static rf_status parse(const rf_bytes *outline, const struct ArrowSchema *schema,
-                       outline_origin *made, rf_error *error)
+                       outline_source *made, rf_error *error)
 {
-    rf_origin *origin = &made->origin;
-    RF_TRY(rf_import_type(schema, &made->arena, &origin->schema, error));
-    if (origin->schema->kind != RF_STRUCT)
+    rf_source *source = &made->source;
+    RF_TRY(rf_import_type(schema, &made->arena, &source->schema, error));
+    if (source->schema->kind != RF_STRUCT)
         return rf_fail(error, RF_INVALID, "an outline's schema must be a struct.");
     rf_wire in = rf_wire_open(outline, MAGIC);
-    origin->identity.file_count = rf_wire_get(&in, 0, INT64_MAX);
-    origin->identity.files_hash = rf_wire_get_hash(&in);
-    origin->identity.where = get_text(&in, &made->arena);
-    origin->identity.kept_hash = rf_wire_get_hash(&in);
-    origin->footers_hash = rf_wire_get_hash(&in);
-    if (!origin->identity.where)
+    source->identity.file_count = rf_wire_get(&in, 0, INT64_MAX);
+    source->identity.files_hash = rf_wire_get_hash(&in);
+    source->identity.where = get_text(&in, &made->arena);
+    source->identity.kept_hash = rf_wire_get_hash(&in);
+    source->footers_hash = rf_wire_get_hash(&in);
+    if (!source->identity.where)
         return rf_out_of_memory(error);
 
     made->costs.row_bytes = rf_wire_get(&in, 0, RF_COST_LIMIT);
     made->costs.output_bytes = rf_wire_get(&in, 0, RF_COST_LIMIT);
-    made->costs.place_bytes = rf_wire_get(&in, 0, RF_COST_LIMIT);
+    made->costs.scan_bytes = rf_wire_get(&in, 0, RF_COST_LIMIT);
     made->costs.seek_bytes = rf_wire_get(&in, 0, RF_COST_LIMIT);
     made->costs.encoded_bytes = rf_wire_get(&in, 0, RF_COST_LIMIT);
 
@@ -145,25 +145,25 @@ static rf_status parse(const rf_bytes *outline, const struct ArrowSchema *schema
         return rf_fail(error, RF_DAMAGED,
                        "the dataset's outline is damaged, or from another version of rowfeed. Run "
                        "the same version on the readers and the trainers.");
-    origin->fingerprint = rf_hash_bytes(0, outline->data, outline->size);
+    source->fingerprint = rf_hash_bytes(0, outline->data, outline->size);
     return RF_OK;
 }
 
 rf_status rf_dataset_from_outline(const rf_bytes *outline, const struct ArrowSchema *schema,
                                   rf_dataset **dataset, rf_error *error)
 {
-    outline_origin *made = rf_alloc(1, sizeof *made);
+    outline_source *made = rf_alloc(1, sizeof *made);
     if (!made)
         return rf_out_of_memory(error);
-    made->origin.functions = &functions;
-    made->origin.references = 1;
-    made->origin.residence = RF_ELSEWHERE;
+    made->source.functions = &functions;
+    made->source.references = 1;
+    made->source.kind = RF_SOURCE_REMOTE;
     if (parse(outline, schema, made, error) != RF_OK) {
-        destroy(&made->origin);
+        destroy(&made->source);
         return error->status;
     }
     rf_dataset *outlined = NULL;
-    RF_TRY(rf_dataset_over(&made->origin, &outlined, error));
+    RF_TRY(rf_dataset_over(&made->source, &outlined, error));
     if (rf_dataset_adopt_costs(outlined, &made->costs, error) != RF_OK) {
         rf_dataset_close(outlined);
         return error->status;

@@ -45,7 +45,7 @@ static rf_status run_rounds(const rf_dataset *dataset, rf_fitting *fitting, cons
 static rf_status fit(const rf_dataset *dataset, const rf_query *query, const rf_work *work,
                      rf_bytes *json, rf_error *error)
 {
-    const rf_scope scope = {.source = dataset->origin->schema, .upstream = dataset->program};
+    const rf_scope scope = {.source = dataset->source->schema, .upstream = dataset->program};
     const size_t count = query->columns ? query->column_count : 0;
     rf_fitting *fitting;
     RF_TRY(rf_fitting_open(&scope, query->columns, count, &fitting, error));

@@ -1,16 +1,16 @@
 /* New datasets over a dataset's outputs. */
 #include <assert.h>
 
-#include "dataset/filter.h"
+#include "dataset/open/record.h"
 
 static rf_status narrow(rf_dataset *made, const rf_scope *scope, const char *where,
                         const rf_work *work, rf_error *error)
 {
     rf_filter filter;
     rf_selection *kept = NULL;
-    rf_status status = rf_filter_init(&filter, made->origin, made->selection, scope, where, error);
-    if (status == RF_OK && made->origin->functions->recall)
-        status = made->origin->functions->recall(made->origin, &filter, error);
+    rf_status status = rf_filter_init(&filter, made->source, made->selection, scope, where, error);
+    if (status == RF_OK)
+        status = rf_recall_masks(made->source, &filter, error);
     if (status == RF_OK)
         status = rf_filter_finish(&filter, work, &kept, error);
     if (status == RF_OK) {
@@ -26,12 +26,12 @@ rf_status rf_dataset_query(const rf_dataset *dataset, const rf_query *query, con
                            rf_dataset **result, rf_error *error)
 {
     assert(!dataset->copy_columns);
-    const rf_scope scope = {dataset->origin->schema, dataset->program, query->tables,
+    const rf_scope scope = {dataset->source->schema, dataset->program, query->tables,
                             query->table_count};
     rf_program *program = NULL;
     rf_dataset *made = NULL;
     RF_TRY(rf_program_compile(&scope, query->columns, query->column_count, &program, error));
-    RF_TRY(rf_dataset_assemble(dataset->origin, dataset->selection, program, &made, error));
+    RF_TRY(rf_dataset_assemble(dataset->source, dataset->selection, program, &made, error));
     made->bytes_read = dataset->bytes_read;
     if (query->where && narrow(made, &scope, query->where, work, error) != RF_OK) {
         rf_dataset_close(made);

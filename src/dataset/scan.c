@@ -1,4 +1,4 @@
-/* A scan reads a dataset's rows from a place in its origin, and applies the selection on the way:
+/* A scan reads a dataset's rows from a place in its source, and applies the selection on the way:
  * long runs of kept rows go straight to the caller, long gaps are stepped over, and the rest is
  * decoded into a small scratch column and sifted. */
 #include <assert.h>
@@ -16,8 +16,8 @@ enum {
 
 struct rf_scan {
     const rf_dataset *dataset;
-    const rf_origin_functions *functions;
-    rf_place *place;
+    const rf_source_functions *functions;
+    rf_source_scan *source_scan;
     int32_t sifted_rows[]; /* For each column, the rows that fill a scratch; 0 before its first. */
 };
 
@@ -28,9 +28,9 @@ rf_status rf_scan_open(const rf_dataset *dataset, rf_io *io, rf_scan **scan, rf_
     if (!made)
         return rf_out_of_memory(error);
     made->dataset = dataset;
-    made->functions = dataset->origin->functions;
-    if (made->functions->open_place(dataset->origin, dataset->columns, count, io, &made->place,
-                                    error) != RF_OK) {
+    made->functions = dataset->source->functions;
+    if (made->functions->open_scan(dataset->source, dataset->columns, count, io, &made->source_scan,
+                                   error) != RF_OK) {
         rf_free(made);
         return error->status;
     }
@@ -41,7 +41,7 @@ rf_status rf_scan_open(const rf_dataset *dataset, rf_io *io, rf_scan **scan, rf_
 void rf_scan_close(rf_scan *scan)
 {
     if (scan)
-        scan->functions->close_place(scan->place);
+        scan->functions->close_scan(scan->source_scan);
     rf_free(scan);
 }
 
@@ -69,7 +69,7 @@ static rf_status sift(rf_scan *scan, int32_t column, const uint64_t *bits, rf_gr
         rf_column_clear(scratch);
     else
         RF_TRY(rf_column_init(scratch, out->type, error));
-    RF_TRY(scan->functions->read(scan->place, column, rows, scratch, error));
+    RF_TRY(scan->functions->read(scan->source_scan, column, rows, scratch, error));
 
     const int64_t fitting = rows.count * SCRATCH_BYTES / rf_max(rf_column_bytes(scratch), 1);
     const int64_t most = rf_min(MAX_SIFTED_ROWS, 4 * (int64_t)scan->sifted_rows[column]);
@@ -102,7 +102,7 @@ static rf_status read_kept(rf_scan *scan, int32_t column, const uint64_t *bits, 
                                 ? run_end
                                 : cluster_end(bits, first, rf_min(first + limit, stop), long_run);
         const rf_group_span rows = {span.group, first, end - first};
-        status = end <= run_end ? scan->functions->read(scan->place, column, rows, out, error)
+        status = end <= run_end ? scan->functions->read(scan->source_scan, column, rows, out, error)
                                 : sift(scan, column, bits, rows, &scratch, out, error);
         first = rf_bits_find(bits, end, stop, true);
     }
@@ -128,7 +128,7 @@ rf_status rf_scan_read(rf_scan *scan, int32_t column, rf_rows rows, rf_column *o
     const rf_selection *selection = scan->dataset->selection;
     const rf_group_span span = span_of(selection, rows);
     if (span.count == rows.count)
-        return scan->functions->read(scan->place, column, span, out, error);
+        return scan->functions->read(scan->source_scan, column, span, out, error);
     return read_kept(scan, column, selection->kept[rows.block].bits, span, out, error);
 }
 
@@ -173,8 +173,8 @@ void rf_scan_prefetch(rf_scan *scan, const rf_rows *rows, int64_t count, rf_pool
     const span_list list =
         scan->functions->prefetch ? list_spans(scan, rows, count) : (span_list){0};
     if (list.count > 0)
-        scan->functions->prefetch(scan->place, list.spans, (int64_t)list.count, fetch_pool, pool,
-                                  then, priority);
+        scan->functions->prefetch(scan->source_scan, list.spans, (int64_t)list.count, fetch_pool,
+                                  pool, then, priority);
     else
         rf_pool_submit(pool, then, priority);
     rf_free(list.spans);
@@ -186,23 +186,23 @@ void rf_scan_fetch(rf_scan *scan, const rf_rows *rows, int64_t count)
         return;
     const span_list list = list_spans(scan, rows, count);
     if (list.count > 0)
-        scan->functions->fetch(scan->place, list.spans, (int64_t)list.count);
+        scan->functions->fetch(scan->source_scan, list.spans, (int64_t)list.count);
     rf_free(list.spans);
 }
 
 int64_t rf_scan_park(rf_scan *scan, int32_t column)
 {
-    return scan->functions->park ? scan->functions->park(scan->place, column) : 0;
+    return scan->functions->park ? scan->functions->park(scan->source_scan, column) : 0;
 }
 
 void rf_scan_trim(rf_scan *scan, int32_t column)
 {
     if (scan->functions->trim)
-        scan->functions->trim(scan->place, column);
+        scan->functions->trim(scan->source_scan, column);
 }
 
 void rf_scan_rest(rf_scan *scan)
 {
     if (scan->functions->rest)
-        scan->functions->rest(scan->place);
+        scan->functions->rest(scan->source_scan);
 }

@@ -141,13 +141,13 @@ static rf_kept *add_block(rf_selection *selection, int64_t group, int64_t size, 
     return &selection->kept[block];
 }
 
-rf_status rf_selection_whole(const rf_origin *origin, rf_selection **selection, rf_error *error)
+rf_status rf_selection_whole(const rf_source *source, rf_selection **selection, rf_error *error)
 {
-    *selection = new_selection(origin->group_count, &origin->identity, NULL);
+    *selection = new_selection(source->group_count, &source->identity, NULL);
     if (!*selection)
         return rf_out_of_memory(error);
-    for (int64_t group = 0; group < origin->group_count; group++) {
-        const int64_t size = rf_group_size(origin, group);
+    for (int64_t group = 0; group < source->group_count; group++) {
+        const int64_t size = rf_group_size(source, group);
         if (size > 0)
             add_block(*selection, group, size, size);
     }

@@ -1,9 +1,9 @@
-/* The rows of an origin that filters keep. A row group that is wholly kept or dropped costs
+/* The rows of a source that filters keep. A row group that is wholly kept or dropped costs
  * nothing; any other costs a bit a row, and a count for every 4096 rows to find the nth. */
 #ifndef RF_DATASET_SELECTION_H
 #define RF_DATASET_SELECTION_H
 
-#include "dataset/origin.h"
+#include "dataset/scan.h"
 
 /* What one more filter keeps of a block's rows. */
 typedef struct rf_mask {
@@ -26,10 +26,10 @@ typedef struct rf_selection {
     rf_kept *kept;
     rf_identity identity;
     struct rf_selection *parent; /* What it was narrowed from, or NULL. */
-    uint64_t key;                /* Tells it from other selections of the origin. */
+    uint64_t key;                /* Tells it from other selections of the source. */
 } rf_selection;
 
-rf_status rf_selection_whole(const rf_origin *origin, rf_selection **selection, rf_error *error);
+rf_status rf_selection_whole(const rf_source *source, rf_selection **selection, rf_error *error);
 /* What `masks`, one for each of the parent's blocks, leave of it. `where` is the filter's text. */
 rf_status rf_selection_narrow(const rf_selection *parent, const rf_mask *masks, const char *where,
                               uint64_t key, rf_selection **selection, rf_error *error);

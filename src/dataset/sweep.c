@@ -195,7 +195,7 @@ rf_status rf_sweep(const rf_dataset *dataset, const rf_sweep_options *options,
                              .context = &pass};
     rf_buffers_hold();
     rf_status status = plan_legs(&pass, by_rows.threads, error);
-    if (status == RF_OK && rf_dataset_residence(dataset) == RF_IN_STORE)
+    if (status == RF_OK && rf_dataset_source_kind(dataset) == RF_SOURCE_STORE)
         status = rf_pool_open(FETCH_THREADS, &pass.fetch_pool, error);
     if (status == RF_OK)
         status = rf_parallel_for((int64_t)pass.leg_count, read_leg, &pass, &by_rows, options->stage,
@@ -208,7 +208,7 @@ rf_status rf_sweep(const rf_dataset *dataset, const rf_sweep_options *options,
 
 rf_status rf_check_readable(const rf_dataset *dataset, const char *action, rf_error *error)
 {
-    if (rf_dataset_residence(dataset) != RF_ELSEWHERE)
+    if (rf_dataset_source_kind(dataset) != RF_SOURCE_REMOTE)
         return RF_OK;
     return rf_fail(error, RF_UNSUPPORTED,
                    "cannot %s a dataset whose rows are with readers. Open it without `readers`.",

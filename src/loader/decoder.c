@@ -230,7 +230,7 @@ static void release_held_back(decoder *self)
     }
 }
 
-static rf_status open_place(const decoder *self, place *opened, rf_error *error)
+static rf_status open_scan(const decoder *self, place *opened, rf_error *error)
 {
     opened->held = rf_alloc((size_t)self->layout.sources->field_count, sizeof(int64_t));
     if (!opened->held)
@@ -246,9 +246,9 @@ static void start_lane(rf_task *task, int worker)
     place *used = &self->places[lane->place];
     const rf_rows *segments = lane->window->segments + lane->first_segment;
     rf_error error;
-    if (!used->scan && open_place(self, used, &error) != RF_OK) {
+    if (!used->scan && open_scan(self, used, &error) != RF_OK) {
         fail_lane(lane, &error);
-    } else if (rf_dataset_residence(self->feed->plan.input->dataset) == RF_IN_STORE) {
+    } else if (rf_dataset_source_kind(self->feed->plan.input->dataset) == RF_SOURCE_STORE) {
         task->run = split_fetched_lane;
         rf_scan_prefetch(used->scan, segments, (int64_t)lane->segment_count, self->crew->io,
                          self->crew->pool, task, RF_PRIORITY_DECODE);

@@ -35,7 +35,7 @@ static rf_status open_producer(rf_feed *feed, rf_error *error)
     const bool small =
         input->name && rows <= rf_min(SMALL_SOURCE_ROWS, feed->plan.order.window_rows);
     feed->has_windows = !small && !rf_input_is_scattered(input);
-    if (rf_dataset_residence(input->dataset) == RF_ELSEWHERE)
+    if (rf_dataset_source_kind(input->dataset) == RF_SOURCE_REMOTE)
         return RF_OK;
     return (feed->has_windows ? rf_decoder_open : rf_picker_open)(feed, &feed->producer, error);
 }

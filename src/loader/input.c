@@ -75,15 +75,15 @@ int64_t rf_input_budget(const rf_input *input, const rf_costs *costs, int64_t wi
 static int64_t default_spread(const rf_input *input, const rf_costs *costs, int64_t window_rows)
 {
     const int64_t budget = rf_input_budget(input, costs, window_rows);
-    const int64_t place_bytes = rf_max(1, costs->place_bytes);
+    const int64_t scan_bytes = rf_max(1, costs->scan_bytes);
     const int64_t waste = rf_max(RF_LEAST_BUDGET, costs->encoded_bytes / WASTED_PART);
     const int64_t cheap =
-        rf_max(input->order.block_count, waste / (place_bytes + costs->seek_bytes));
-    const int64_t spread = rf_clamp(rf_min(budget / place_bytes, cheap), LEAST_SPREAD, MOST_SPREAD);
+        rf_max(input->order.block_count, waste / (scan_bytes + costs->seek_bytes));
+    const int64_t spread = rf_clamp(rf_min(budget / scan_bytes, cheap), LEAST_SPREAD, MOST_SPREAD);
     /* Data is often sorted by file, so a stream for each file is worth some pages decoded again. */
     const int64_t reloaded = rf_max(budget, budget / row_bytes(costs) * RELOAD_ROW_BYTES);
     const int64_t files = input->order.file_count;
-    const bool worth_it = files <= rf_min(MOST_SPREAD, (budget + reloaded) / place_bytes);
+    const bool worth_it = files <= rf_min(MOST_SPREAD, (budget + reloaded) / scan_bytes);
     return worth_it ? rf_max(spread, files) : spread;
 }
 

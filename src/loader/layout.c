@@ -75,7 +75,7 @@ rf_status rf_window_layout_init(rf_window_layout *layout, rf_feed *feed, rf_erro
         dealt_bytes += layout->ways[i] == RF_DEALT ? bytes : 0;
         widest = rf_max(widest, bytes);
     }
-    const bool remote = rf_dataset_residence(dataset) == RF_IN_STORE;
+    const bool remote = rf_dataset_source_kind(dataset) == RF_SOURCE_STORE;
     layout->piece_rows = rf_clamp(PIECE_BYTES / widest, 1, MOST_PIECE_ROWS);
     if (!layout->shuffled)
         layout->piece_rows = feed->batch_size >= LEAST_OWN_PIECE_ROWS || widest >= 16 * RF_KIB

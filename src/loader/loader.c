@@ -84,7 +84,7 @@ static rf_status set_course(rf_loader *loader, int64_t rows, const rf_type *type
 static rf_status check_fits_memory(const rf_loader *loader, const rf_input *input, bool weighted,
                                    rf_error *error)
 {
-    if (rf_dataset_residence(input->dataset) == RF_IN_MEMORY)
+    if (rf_dataset_source_kind(input->dataset) == RF_SOURCE_MEMORY)
         return RF_OK;
     int64_t window_rows, spread;
     RF_TRY(rf_input_choose(input, &loader->options, &window_rows, &spread, error));
@@ -240,7 +240,7 @@ void rf_loader_describe(const rf_loader *loader, rf_loader_info *info)
     const int64_t steps = rf_steps_left(&course, &whole);
     const rf_stats *stats = &loader->stats;
     /* Stores are read ahead on other threads; local files are read while they are scanned. */
-    const bool remote = rf_dataset_residence(loader->inputs->dataset) == RF_IN_STORE;
+    const bool remote = rf_dataset_source_kind(loader->inputs->dataset) == RF_SOURCE_STORE;
     const int64_t decode = stats->scan - (remote ? 0 : stats->read.nanoseconds);
     *info = (rf_loader_info){.epoch = mark.epoch,
                              .steps = steps,

@@ -115,7 +115,7 @@ rf_status rf_picker_open(rf_feed *feed, rf_producer **producer, rf_error *error)
     self->feed = feed;
     self->load.run = load_rows;
     self->rows =
-        rf_dataset_residence(input->dataset) == RF_IN_MEMORY ? input->dataset : input->loaded;
+        rf_dataset_source_kind(input->dataset) == RF_SOURCE_MEMORY ? input->dataset : input->loaded;
     *producer = &self->producer;
     return RF_OK;
 }

@@ -32,7 +32,7 @@ static rf_status start(rf_pipeline *pipeline, const rf_standing *standing, rf_er
         RF_TRY(rf_schedule_init(&pipeline->schedule, loader->mix_weights, count, error));
     bool remote = false;
     for (size_t i = 0; i < count; i++)
-        remote |= rf_dataset_residence(loader->inputs[i].dataset) == RF_IN_STORE;
+        remote |= rf_dataset_source_kind(loader->inputs[i].dataset) == RF_SOURCE_STORE;
     RF_TRY(rf_crew_open(loader->options.threads, remote, &loader->stats, &pipeline->crew, error));
     for (size_t i = 0; i < count; i++)
         if (!loader->mix_weights || loader->mix_weights[i] > 0)

@@ -10,7 +10,7 @@ static rf_status supplied_feed(const rf_iterator *iterator, size_t source, rf_fe
 {
     const rf_loader *loader = iterator->loader;
     if (source >= loader->input_count ||
-        rf_dataset_residence(loader->inputs[source].dataset) != RF_ELSEWHERE)
+        rf_dataset_source_kind(loader->inputs[source].dataset) != RF_SOURCE_REMOTE)
         return rf_fail(error, RF_INVALID, "source %zu is not an outline.", source);
     *feed = iterator->pipeline->feeds[source];
     return *feed ? RF_OK : rf_fail(error, RF_END, "source %zu is never drawn.", source);

@@ -173,7 +173,7 @@ typedef struct stretch_stream {
 
 static rf_status start_stretch(stretch_stream *self, rf_error *error)
 {
-    const bool remote = rf_dataset_residence(self->input.dataset) == RF_IN_STORE;
+    const bool remote = rf_dataset_source_kind(self->input.dataset) == RF_SOURCE_STORE;
     self->process = getpid();
     if (!self->crew)
         RF_TRY(rf_crew_open(self->threads, remote, &self->stats, &self->crew, error));
@@ -225,7 +225,7 @@ static bool within(int64_t value, int64_t least, int64_t most)
 static rf_status check_stretch(const rf_dataset *dataset, const rf_stretch *stretch,
                                rf_error *error)
 {
-    if (rf_dataset_residence(dataset) == RF_ELSEWHERE && stretch->start != stretch->stop)
+    if (rf_dataset_source_kind(dataset) == RF_SOURCE_REMOTE && stretch->start != stretch->stop)
         return rf_fail(error, RF_INVALID, "the dataset's rows are on its readers.");
     if (!within(stretch->start, 0, stretch->stop) || stretch->stop > rf_dataset_rows(dataset))
         return rf_fail(error, RF_OUT_OF_RANGE,

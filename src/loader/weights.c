@@ -135,7 +135,7 @@ rf_status rf_input_weigh(rf_input *input, const double *weights, size_t count, c
                          int threads, rf_error *error)
 {
     const int64_t rows = rf_dataset_rows(input->dataset);
-    const bool elsewhere = rf_dataset_residence(input->dataset) == RF_ELSEWHERE;
+    const bool elsewhere = rf_dataset_source_kind(input->dataset) == RF_SOURCE_REMOTE;
     if (!weights) {
         input->weights_column = column;
         input->weights_hash = rf_hash_bytes(0, column, strlen(column)) | 1;

@@ -131,7 +131,7 @@ static rf_status fill_slots(value_index *index, int64_t rows, const rf_work *wor
 static void free_index(rf_memo *memo)
 {
     value_index *index = (value_index *)memo;
-    rf_origin_release((rf_origin *)index->values);
+    rf_source_release((rf_source *)index->values);
     rf_free(index->slots);
     rf_free(index);
 }
@@ -209,7 +209,7 @@ static bool store_exactly(rf_value value, const rf_type *type, uint8_t *out)
 /* The first row that has the value, or -1. A null equals nothing. */
 static int64_t look_up(const value_index *index, const rf_column *values, int64_t at)
 {
-    const rf_type *type = index->values->origin.schema->fields[0].type;
+    const rf_type *type = index->values->source.schema->fields[0].type;
     if (type->kind == RF_NULL || rf_column_is_null(values, at))
         return -1;
     uint8_t stored[sizeof(rf_decimal)];
@@ -226,7 +226,7 @@ static int64_t look_up(const value_index *index, const rf_column *values, int64_
 static rf_status search(const value_index *index, const rf_column *values, int64_t *rows,
                         rf_error *error)
 {
-    const rf_field *field = index->values->origin.schema->fields;
+    const rf_field *field = index->values->source.schema->fields;
     if (values->length > 0 && !is_comparable(values->type, field->type))
         return rf_fail(error, RF_INVALID,
                        "column \"%s\" is %s, but the values to find are %s. Convert them first.",

@@ -297,7 +297,7 @@ static rf_status take_from_files(const rf_dataset *dataset, const int64_t *rows,
                                  const rf_work *work, rf_column *sources, rf_error *error)
 {
     rf_work reading = work ? *work : (rf_work){0};
-    if (reading.threads == 0 && rf_dataset_residence(dataset) == RF_IN_STORE)
+    if (reading.threads == 0 && rf_dataset_source_kind(dataset) == RF_SOURCE_STORE)
         reading.threads = RF_STORE_THREADS;
     taking job = {.dataset = dataset, .columns = sources->type->field_count, .count = count};
     const int64_t items =
@@ -351,7 +351,7 @@ static rf_status take_sources(const rf_dataset *dataset, const int64_t *rows, si
     rows = copy ? copy : rows;
     rf_status status = RF_OK;
     if (count > 0 && sources->type->field_count > 0)
-        status = rf_dataset_residence(dataset) == RF_IN_MEMORY
+        status = rf_dataset_source_kind(dataset) == RF_SOURCE_MEMORY
                      ? take_from_memory(dataset, rows, (int64_t)count, work, sources, error)
                      : take_from_files(dataset, rows, (int64_t)count, work, sources, error);
     sources->length = (int64_t)count;

@@ -90,7 +90,7 @@ static void judge_column(report *out, const rf_field *field, const rf_profile *p
 /* What makes a column unreadable is a finding, so that the others are still described. */
 static rf_status add_column(report *out, int32_t column, bool sampled, rf_error *error)
 {
-    const rf_field *field = &out->files->origin.schema->fields[column];
+    const rf_field *field = &out->files->source.schema->fields[column];
     const bool typed = field->type->kind != RF_UNREADABLE;
     rf_profile profile = {0};
     const rf_status status =
@@ -122,7 +122,7 @@ static rf_status add_column(report *out, int32_t column, bool sampled, rf_error 
 static rf_status add_columns(report *out, const rf_program *program, const rf_work *work,
                              rf_error *error)
 {
-    const rf_type *columns = program ? rf_program_input_type(program) : out->files->origin.schema;
+    const rf_type *columns = program ? rf_program_input_type(program) : out->files->source.schema;
     rf_builder_print(&out->json, ",\"columns\":[");
     for (int32_t i = 0; i < columns->field_count; i++) {
         RF_TRY(rf_report(work, "columns", i, columns->field_count, error));
@@ -136,12 +136,12 @@ static rf_status add_columns(report *out, const rf_program *program, const rf_wo
 
 static void add_totals(report *out)
 {
-    const rf_origin *origin = &out->files->origin;
-    const int64_t files = (int64_t)origin->file_count, groups = origin->group_count;
+    const rf_source *source = &out->files->source;
+    const int64_t files = (int64_t)source->file_count, groups = source->group_count;
     int64_t bytes = 0;
     for (int64_t i = 0; i < files; i++)
         bytes = rf_add_costs(bytes, out->files->listing.entries[i].size);
-    rf_builder_print(&out->json, "{\"rows\":%" PRId64, origin->group_starts[groups]);
+    rf_builder_print(&out->json, "{\"rows\":%" PRId64, source->group_starts[groups]);
     add_count(&out->json, "files", files);
     add_count(&out->json, "row_groups", groups);
     add_count(&out->json, "bytes", bytes);
@@ -185,7 +185,7 @@ static void add_codecs(report *out)
 static rf_status describe(report *out, const rf_dataset_options *options, rf_error *error)
 {
     const rf_query *query = &options->query;
-    const rf_scope scope = {out->files->origin.schema, NULL, query->tables, query->table_count};
+    const rf_scope scope = {out->files->source.schema, NULL, query->tables, query->table_count};
     rf_program *program = NULL;
     if (query->columns)
         RF_TRY(rf_program_compile(&scope, query->columns, query->column_count, &program, error));
@@ -206,7 +206,7 @@ rf_status rf_dataset_inspect(const rf_dataset_options *options, rf_bytes *json, 
     report out = {.files = files};
     const rf_status status = describe(&out, options, error);
     rf_builder_free(&out.findings);
-    rf_origin_release(&files->origin);
+    rf_source_release(&files->source);
     if (status == RF_OK)
         return rf_builder_finish(&out.json, json, error);
     rf_builder_free(&out.json);

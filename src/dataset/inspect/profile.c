@@ -230,8 +230,8 @@ static void follow(trend *seen, const rf_column *rows)
 }
 
 /* Reads until the values have both risen and fallen, which in most columns is at once. */
-static rf_status follow_rows(rf_place *place, rf_group_span span, rf_column steps[2], trend *seen,
-                             rf_error *error)
+static rf_status follow_rows(rf_source_scan *scan, rf_group_span span, rf_column steps[2],
+                             trend *seen, rf_error *error)
 {
     const int64_t end = rf_min(span.count, MAX_SAMPLE_ROWS);
     for (int turn = 0; span.first < end && !(seen->rises && seen->falls);
@@ -239,7 +239,7 @@ static rf_status follow_rows(rf_place *place, rf_group_span span, rf_column step
         const int64_t before = seen->values;
         span.count = rf_min(SAMPLE_STEP, end - span.first);
         rf_column_clear(&steps[turn]);
-        RF_TRY(rf_files_read(place, 0, span, &steps[turn], error));
+        RF_TRY(rf_files_read(scan, 0, span, &steps[turn], error));
         follow(seen, &steps[turn]);
         turn ^= seen->values > before; /* `last` points into the step that it came from. */
     }
@@ -248,21 +248,21 @@ static rf_status follow_rows(rf_place *place, rf_group_span span, rf_column step
 
 /* Like sorted_runs, for files or row groups that are each sorted by themselves. A window's places
  * fall anywhere in those, so what they must cover is the runs of one. */
-static rf_status runs_within(const rf_origin *origin, int32_t column, rf_group_span sample,
+static rf_status runs_within(const rf_source *source, int32_t column, rf_group_span sample,
                              int64_t *runs, rf_error *error)
 {
-    rf_place *place;
-    RF_TRY(rf_files_open_place(origin, &column, 1, NULL, &place, error));
+    rf_source_scan *scan;
+    RF_TRY(rf_files_open_scan(source, &column, 1, NULL, &scan, error));
     rf_column steps[2] = {0};
     trend seen = {0};
     rf_status status = RF_OK;
     for (int i = 0; i < 2 && status == RF_OK; i++)
-        status = rf_column_init(&steps[i], origin->schema->fields[column].type, error);
+        status = rf_column_init(&steps[i], source->schema->fields[column].type, error);
     if (status == RF_OK)
-        status = follow_rows(place, sample, steps, &seen, error);
+        status = follow_rows(scan, sample, steps, &seen, error);
     rf_column_free(&steps[0]);
     rf_column_free(&steps[1]);
-    rf_files_close_place(place);
+    rf_files_close_scan(scan);
     const int64_t changes = seen.rises + seen.falls;
     if (seen.values >= MIN_SAMPLE_ROWS && !seen.rises != !seen.falls)
         *runs = 2 * changes > seen.values ? 1 : changes + 1;
@@ -270,7 +270,7 @@ static rf_status runs_within(const rf_origin *origin, int32_t column, rf_group_s
 }
 
 /* The larger of a chunk's first two pages: a dictionary may come before the first data page. */
-static rf_status measure_pages(rf_input_file *source, const rf_chunk *chunk, int64_t *page_bytes,
+static rf_status measure_pages(rf_input_file *input, const rf_chunk *chunk, int64_t *page_bytes,
                                rf_error *error)
 {
     const int64_t end = chunk->pages.offset + chunk->pages.size;
@@ -278,7 +278,7 @@ static rf_status measure_pages(rf_input_file *source, const rf_chunk *chunk, int
     for (int page = 0; page < 2 && offset < end; page++) {
         uint8_t bytes[HEADER_BYTES];
         const size_t size = (size_t)rf_min(sizeof bytes, end - offset);
-        RF_TRY(source->read(source, offset, size, bytes, error));
+        RF_TRY(input->read(input, offset, size, bytes, error));
         rf_page_header header;
         if (rf_page_header_parse((rf_slice){bytes, size}, offset, &header) != RF_THRIFT_OK)
             break; /* Damage is for a reader of the rows to report. */
@@ -291,20 +291,20 @@ static rf_status measure_pages(rf_input_file *source, const rf_chunk *chunk, int
 rf_status rf_profile_column(const rf_files *files, int32_t column, bool read_rows,
                             rf_profile *profile, rf_error *error)
 {
-    const rf_origin *origin = &files->origin;
+    const rf_source *source = &files->source;
     *profile = (rf_profile){0};
     pass state = {.profile = profile};
-    for (int64_t group = 0; group < origin->group_count; group++) {
-        const int64_t rows = rf_group_size(origin, group);
+    for (int64_t group = 0; group < source->group_count; group++) {
+        const int64_t rows = rf_group_size(source, group);
         if (rows == 0)
             continue;
         const rf_stored stored = rf_files_locate(files, column, group);
         state.group = group;
-        RF_TRY(add_group(&state, &stored, origin->schema->fields[column].type, rows, error));
+        RF_TRY(add_group(&state, &stored, source->schema->fields[column].type, rows, error));
     }
     profile->sorted_runs = sorted_runs(&state.order);
     if (read_rows && !profile->sorted_runs && state.sample.count >= MIN_SAMPLE_ROWS)
-        RF_TRY(runs_within(origin, column, state.sample, &profile->sorted_runs, error));
+        RF_TRY(runs_within(source, column, state.sample, &profile->sorted_runs, error));
     if (state.largest.uncompressed_size < RF_HUGE_PAGE_BYTES)
         return RF_OK;
 

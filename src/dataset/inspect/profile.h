@@ -2,7 +2,8 @@
 #ifndef RF_DATASET_PROFILE_H
 #define RF_DATASET_PROFILE_H
 
-#include "dataset/files/files.h"
+#include "dataset/selection.h"
+#include "table/files.h"
 
 #define RF_HUGE_PAGE_BYTES (8 * RF_MIB)
 

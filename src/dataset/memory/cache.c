@@ -37,7 +37,7 @@ static rf_status digest_rows(void *context, int64_t item, int worker, rf_error *
     (void)worker;
     (void)error;
     digesting *job = context;
-    const rf_resident *resident = (const rf_resident *)job->dataset->origin;
+    const rf_resident *resident = (const rf_resident *)job->dataset->source;
     const int32_t columns = rf_dataset_source_type(job->dataset)->field_count;
     const int32_t field = job->dataset->columns[item % columns];
     const uint64_t key = rf_scramble((uint64_t)field + 1);
@@ -60,8 +60,8 @@ static rf_status make_key(const rf_dataset *dataset, const rf_work *work, uint64
     *key = rf_hash_bytes(RF_CACHE_VERSION, RF_VERSION, sizeof RF_VERSION);
     *key = rf_derive(*key, rf_dataset_fingerprint(dataset));
     *key = rf_digest_type(*key, rf_dataset_output_type(dataset));
-    const rf_resident *resident = (const rf_resident *)dataset->origin;
-    if (rf_dataset_residence(dataset) != RF_IN_MEMORY || !resident->foreign)
+    const rf_resident *resident = (const rf_resident *)dataset->source;
+    if (rf_dataset_source_kind(dataset) != RF_SOURCE_MEMORY || !resident->foreign)
         return RF_OK;
     digesting job = {.dataset = dataset};
     const int64_t items = rf_ceil_div(resident->piece_starts[resident->piece_count], DIGEST_ROWS) *
@@ -99,14 +99,14 @@ static rf_status open_descriptor(const caching *job, int descriptor, bool is_new
     rf_resident *resident;
     rf_costs costs;
     RF_TRY(rf_resident_like(job->dataset, rf_dataset_output_type(job->dataset), &resident, error));
-    resident->origin.fingerprint = job->key;
+    resident->source.fingerprint = job->key;
     rf_status status = rf_cache_map(&file, is_new, job->work, resident, &costs, error);
     if (status != RF_OK) {
-        rf_origin_release(&resident->origin);
+        rf_source_release(&resident->source);
         return status;
     }
     rf_dataset *cached;
-    RF_TRY(rf_dataset_over(&resident->origin, &cached, error));
+    RF_TRY(rf_dataset_over(&resident->source, &cached, error));
     status = adopt_costs(cached, costs, error);
     if (status == RF_OK)
         *result = cached;

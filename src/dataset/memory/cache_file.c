@@ -29,7 +29,7 @@ typedef struct header {
     uint64_t version, key;
     int64_t directory_offset, directory_size;
     int64_t modified; /* The second that the file's time was set to. */
-    int64_t row_bytes, output_bytes, place_bytes, seek_bytes, encoded_bytes;
+    int64_t row_bytes, output_bytes, scan_bytes, seek_bytes, encoded_bytes;
     uint32_t directory_crc, header_crc;
 } header;
 
@@ -151,7 +151,7 @@ static rf_status write_ends(const writing *job, const rf_costs *costs, rf_error 
                    .modified = time(NULL) - 2, /* Past, so that any later write changes it. */
                    .row_bytes = costs->row_bytes,
                    .output_bytes = costs->output_bytes,
-                   .place_bytes = costs->place_bytes,
+                   .scan_bytes = costs->scan_bytes,
                    .seek_bytes = costs->seek_bytes,
                    .encoded_bytes = costs->encoded_bytes,
                    .directory_crc = rf_crc32(0, job->directory.data, job->directory.size)};
@@ -316,7 +316,7 @@ static rf_status add_piece(const reading *job, const piece_entry *piece, rf_resi
     const node_entry *nodes = (const node_entry *)(piece + 1);
     int64_t offset = piece->offset;
     rf_column table = {0};
-    rf_status status = rf_column_init(&table, resident->origin.schema, error);
+    rf_status status = rf_column_init(&table, resident->source.schema, error);
     if (status == RF_OK)
         status = attach(job, &nodes, &offset, &table)
                      ? rf_resident_add(resident, piece->first, &table, error)
@@ -338,23 +338,23 @@ static rf_status read_file(reading *job, bool is_new, const rf_work *work, rf_re
     RF_TRY(map_rows(job, error));
     for (int64_t i = 0; i < pieces; i++)
         RF_TRY(add_piece(job, piece_at(job, i), resident, error));
-    const rf_origin *origin = &resident->origin;
+    const rf_source *source = &resident->source;
     const rf_status status =
-        rf_resident_seal(resident, origin->group_starts[origin->group_count], error);
+        rf_resident_seal(resident, source->group_starts[source->group_count], error);
     return status == RF_DAMAGED ? damaged(job->file, error) : status;
 }
 
 rf_status rf_cache_map(const rf_cache_file *file, bool is_new, const rf_work *work,
                        rf_resident *resident, rf_costs *costs, rf_error *error)
 {
-    const int64_t nodes = count_nodes(resident->origin.schema);
+    const int64_t nodes = count_nodes(resident->source.schema);
     reading job = {.file = file,
                    .entry_size =
                        (int64_t)sizeof(piece_entry) + nodes * (int64_t)sizeof(node_entry)};
     const rf_status status = read_file(&job, is_new, work, resident, error);
     *costs = (rf_costs){.row_bytes = job.head.row_bytes,
                         .output_bytes = job.head.output_bytes,
-                        .place_bytes = job.head.place_bytes,
+                        .scan_bytes = job.head.scan_bytes,
                         .seek_bytes = job.head.seek_bytes,
                         .encoded_bytes = job.head.encoded_bytes};
     rf_buffer_release(&job.mapping);

@@ -1,4 +1,4 @@
-/* A dataset over Arrow data, whose arrays become the pieces of a resident origin. */
+/* A dataset over Arrow data, whose arrays become the pieces of a resident source. */
 #include <string.h>
 
 #include "base/random.h"
@@ -6,7 +6,7 @@
 #include "column/digest.h"
 #include "dataset/internal.h"
 #include "dataset/memory/resident.h"
-#include "dataset/names.h"
+#include "table/names.h"
 
 /* Orders and saved states depend on both. */
 enum { GROUP_ROWS = 16384, SAMPLED_ROWS = 64 };
@@ -22,7 +22,7 @@ static rf_status stream_failure(struct ArrowArrayStream *stream, int number, rf_
 static rf_status add_array(rf_resident *resident, const struct ArrowSchema *schema,
                            struct ArrowArray *array, int64_t *rows, rf_error *error)
 {
-    const rf_type *type = resident->origin.schema;
+    const rf_type *type = resident->source.schema;
     const struct ArrowArray *moved;
     rf_buffer owner;
     RF_TRY(rf_adopt_array(array, &owner, &moved, error));
@@ -62,8 +62,8 @@ static rf_status check_names(const rf_type *table, rf_error *error)
 
 static rf_status read_type(rf_resident *resident, const struct ArrowSchema *schema, rf_error *error)
 {
-    RF_TRY(rf_import_type(schema, &resident->arena, &resident->origin.schema, error));
-    const rf_type *type = resident->origin.schema;
+    RF_TRY(rf_import_type(schema, &resident->arena, &resident->source.schema, error));
+    const rf_type *type = resident->source.schema;
     if (strcmp(schema->format, "+s") != 0)
         return rf_fail(error, RF_INVALID,
                        "the Arrow data is one column of %s, not a table. Put it in a table.",
@@ -98,15 +98,15 @@ static rf_status cut_groups(rf_resident *resident, int64_t rows, rf_error *error
         return rf_out_of_memory(error);
     for (int64_t i = 0; i <= count; i++)
         starts[i] = rf_min(i * GROUP_ROWS, rows);
-    resident->origin.group_count = count;
-    resident->origin.group_starts = starts;
+    resident->source.group_count = count;
+    resident->source.group_starts = starts;
     return RF_OK;
 }
 
 /* Covers the schema, the row count, and rows evenly spaced from the first to the last. */
 static uint64_t sample_hash(const rf_resident *resident, int64_t rows)
 {
-    uint64_t hash = rf_digest_type((uint64_t)rows, resident->origin.schema);
+    uint64_t hash = rf_digest_type((uint64_t)rows, resident->source.schema);
     const int64_t samples = rf_min(rows, SAMPLED_ROWS);
     for (int64_t i = 0; i < samples; i++) {
         const int64_t row = rf_scale(i, rows - 1, rf_max(samples - 1, 1));
@@ -132,8 +132,8 @@ static rf_status read_stream(rf_resident *resident, struct ArrowArrayStream *str
 
     const int64_t rows = resident->piece_starts[resident->piece_count];
     resident->foreign = true;
-    resident->origin.fingerprint = sample_hash(resident, rows);
-    resident->origin.identity.files_hash = resident->origin.fingerprint;
+    resident->source.fingerprint = sample_hash(resident, rows);
+    resident->source.identity.files_hash = resident->source.fingerprint;
     return cut_groups(resident, rows, error);
 }
 
@@ -148,7 +148,7 @@ rf_status rf_dataset_from_arrow(struct ArrowArrayStream *stream, rf_dataset **da
         status = read_stream(resident, stream, error);
     stream->release(stream);
     if (status == RF_OK)
-        return rf_dataset_over(&resident->origin, dataset, error);
-    rf_origin_release((rf_origin *)resident);
+        return rf_dataset_over(&resident->source, dataset, error);
+    rf_source_release((rf_source *)resident);
     return status;
 }

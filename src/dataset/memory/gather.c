@@ -25,7 +25,7 @@ typedef struct gather_plan {
 static void plan_rows(const rf_dataset *dataset, const int64_t *rows, int64_t count,
                       gather_plan *plan)
 {
-    const rf_resident *resident = (const rf_resident *)dataset->origin;
+    const rf_resident *resident = (const rf_resident *)dataset->source;
     rf_dataset_locate(dataset, rows, count, plan->rows);
     plan->count = count;
     plan->span_count = 0;
@@ -128,7 +128,7 @@ static rf_status gather_field(rf_column *out, gather_plan *plan, int32_t field, 
 rf_status rf_gather_columns(const rf_dataset *dataset, const int64_t *rows, int64_t count,
                             int32_t first, int32_t end, rf_column *sources, rf_error *error)
 {
-    assert(dataset->origin->residence == RF_IN_MEMORY);
+    assert(dataset->source->kind == RF_SOURCE_MEMORY);
     for (int32_t column = first; column < end && count > GATHER_ROWS; column++)
         RF_TRY(rf_column_reserve(&sources->children[column], count, error));
     gather_plan *plan = rf_alloc_raw(sizeof *plan);

@@ -34,7 +34,7 @@ rf_status rf_resident_decode(const rf_dataset *dataset, const rf_sweep_options *
     if (status == RF_OK)
         *resident = load.resident;
     else
-        rf_origin_release(&load.resident->origin);
+        rf_source_release(&load.resident->source);
     return status;
 }
 
@@ -42,7 +42,7 @@ rf_status rf_dataset_load(const rf_dataset *dataset, const rf_work *work, rf_io 
                           rf_dataset **loaded, rf_error *error)
 {
     RF_TRY(rf_check_readable(dataset, "load", error));
-    if (rf_dataset_residence(dataset) == RF_IN_MEMORY) {
+    if (rf_dataset_source_kind(dataset) == RF_SOURCE_MEMORY) {
         *loaded = rf_dataset_retain(dataset);
         return RF_OK;
     }
@@ -51,7 +51,7 @@ rf_status rf_dataset_load(const rf_dataset *dataset, const rf_work *work, rf_io 
     rf_resident *resident;
     RF_TRY(rf_dataset_costs(dataset, &costs, error));
     RF_TRY(rf_resident_decode(dataset, &options, &resident, error));
-    RF_TRY(rf_dataset_over_copy(dataset, &resident->origin, loaded, error));
+    RF_TRY(rf_dataset_over_copy(dataset, &resident->source, loaded, error));
     const rf_status status = rf_dataset_adopt_costs(*loaded, costs, error);
     if (status != RF_OK) {
         rf_dataset_close(*loaded);

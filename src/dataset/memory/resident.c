@@ -1,4 +1,4 @@
-/* Rows in memory as an origin. Reading copies, so no batch ever points into a caller's data or a
+/* Rows in memory as a source. Reading copies, so no batch ever points into a caller's data or a
  * mapped file. */
 #include "dataset/memory/resident.h"
 
@@ -38,16 +38,16 @@ static int64_t payload_bytes(const rf_column *column, int64_t first, int64_t cou
     return bytes;
 }
 
-static rf_status estimate(const rf_origin *origin, int32_t column, const int64_t *groups,
+static rf_status estimate(const rf_source *source, int32_t column, const int64_t *groups,
                           int64_t group_count, rf_column_cost *cost, rf_error *error)
 {
     (void)error;
     int64_t rows = 0;
     int64_t bytes = 0;
     for (int64_t i = 0; i < group_count; i++) {
-        const int64_t end = origin->group_starts[groups[i] + 1];
-        for (int64_t row = origin->group_starts[groups[i]]; row < end;) {
-            const rf_span span = span_at((const rf_resident *)origin, column, row, end);
+        const int64_t end = source->group_starts[groups[i] + 1];
+        for (int64_t row = source->group_starts[groups[i]]; row < end;) {
+            const rf_span span = span_at((const rf_resident *)source, column, row, end);
             bytes += payload_bytes(span.column, span.first, span.count);
             rows += span.count;
             row += span.count;
@@ -58,11 +58,11 @@ static rf_status estimate(const rf_origin *origin, int32_t column, const int64_t
     return RF_OK;
 }
 
-static bool has_nulls(const rf_origin *origin, int32_t column, int64_t group)
+static bool has_nulls(const rf_source *source, int32_t column, int64_t group)
 {
-    const int64_t end = origin->group_starts[group + 1];
-    for (int64_t row = origin->group_starts[group]; row < end;) {
-        const rf_span span = span_at((const rf_resident *)origin, column, row, end);
+    const int64_t end = source->group_starts[group + 1];
+    for (int64_t row = source->group_starts[group]; row < end;) {
+        const rf_span span = span_at((const rf_resident *)source, column, row, end);
         const uint8_t *valid = span.column->valid.data;
         if (valid && memchr(valid + span.first, 0, (size_t)span.count))
             return true;
@@ -71,34 +71,34 @@ static bool has_nulls(const rf_origin *origin, int32_t column, int64_t group)
     return false;
 }
 
-typedef struct resident_place {
+typedef struct resident_scan {
     const rf_resident *resident;
     const int32_t *columns;
-} resident_place;
+} resident_scan;
 
-static rf_status open_place(const rf_origin *origin, const int32_t *columns, int32_t count,
-                            rf_io *io, rf_place **place, rf_error *error)
+static rf_status open_scan(const rf_source *source, const int32_t *columns, int32_t count,
+                           rf_io *io, rf_source_scan **scan, rf_error *error)
 {
     (void)count;
     (void)io;
-    resident_place *opened = rf_alloc(1, sizeof *opened);
+    resident_scan *opened = rf_alloc(1, sizeof *opened);
     if (!opened)
         return rf_out_of_memory(error);
-    *opened = (resident_place){(const rf_resident *)origin, columns};
-    *place = (rf_place *)opened;
+    *opened = (resident_scan){(const rf_resident *)source, columns};
+    *scan = (rf_source_scan *)opened;
     return RF_OK;
 }
 
-static void close_place(rf_place *place)
+static void close_scan(rf_source_scan *scan)
 {
-    rf_free(place);
+    rf_free(scan);
 }
 
-static rf_status read_rows(rf_place *place, int32_t slot, rf_group_span rows, rf_column *out,
+static rf_status read_rows(rf_source_scan *scan, int32_t slot, rf_group_span rows, rf_column *out,
                            rf_error *error)
 {
-    const resident_place *at = (const resident_place *)place;
-    int64_t row = at->resident->origin.group_starts[rows.group] + rows.first;
+    const resident_scan *at = (const resident_scan *)scan;
+    int64_t row = at->resident->source.group_starts[rows.group] + rows.first;
     for (const int64_t end = row + rows.count; row < end;) {
         const rf_span span = span_at(at->resident, at->columns[slot], row, end);
         RF_TRY(rf_column_append(out, span.column, span.first, span.count, error));
@@ -107,9 +107,9 @@ static rf_status read_rows(rf_place *place, int32_t slot, rf_group_span rows, rf
     return RF_OK;
 }
 
-static void destroy(rf_origin *origin)
+static void destroy(rf_source *source)
 {
-    rf_resident *resident = (rf_resident *)origin;
+    rf_resident *resident = (rf_resident *)source;
     for (size_t i = 0; i < resident->piece_count; i++)
         rf_column_free(&resident->pieces[i].table);
     rf_free(resident->pieces);
@@ -121,19 +121,19 @@ static void destroy(rf_origin *origin)
 
 rf_status rf_resident_new(rf_resident **resident, rf_error *error)
 {
-    static const rf_origin_functions functions = {.destroy = destroy,
+    static const rf_source_functions functions = {.destroy = destroy,
                                                   .estimate = estimate,
-                                                  .open_place = open_place,
-                                                  .close_place = close_place,
+                                                  .open_scan = open_scan,
+                                                  .close_scan = close_scan,
                                                   .read = read_rows,
                                                   .has_nulls = has_nulls};
     if (!(*resident = rf_alloc(1, sizeof **resident)))
         return rf_out_of_memory(error);
-    rf_origin *origin = &(*resident)->origin;
-    origin->functions = &functions;
-    origin->references = 1;
-    origin->residence = RF_IN_MEMORY;
-    origin->identity.where = "";
+    rf_source *source = &(*resident)->source;
+    source->functions = &functions;
+    source->references = 1;
+    source->kind = RF_SOURCE_MEMORY;
+    source->identity.where = "";
     return RF_OK;
 }
 
@@ -148,16 +148,16 @@ static bool copy_blocks(rf_resident *resident, const rf_dataset *dataset)
     int64_t *starts = rf_arena_alloc(&resident->arena, count + 1, sizeof *starts);
     if (!starts)
         return false;
-    resident->origin.group_count = (int64_t)count;
-    resident->origin.group_starts =
+    resident->source.group_count = (int64_t)count;
+    resident->source.group_starts =
         memcpy(starts, rf_dataset_block_starts(dataset), (count + 1) * sizeof *starts);
     return true;
 }
 
 static bool copy_files(rf_resident *resident, const rf_dataset *dataset)
 {
-    const rf_origin *from = dataset->origin;
-    rf_origin *to = &resident->origin;
+    const rf_source *from = dataset->source;
+    rf_source *to = &resident->source;
     const char **paths = rf_arena_alloc(&resident->arena, from->file_count + 1, sizeof *paths);
     int64_t *files = rf_arena_alloc(&resident->arena, (size_t)to->group_count + 1, sizeof *files);
     if (!paths || !files)
@@ -178,15 +178,15 @@ rf_status rf_resident_like(const rf_dataset *dataset, const rf_type *schema, rf_
 {
     RF_TRY(rf_resident_new(resident, error));
     rf_resident *copy = *resident;
-    rf_origin *origin = &copy->origin;
-    origin->schema = rf_type_copy(&copy->arena, schema);
-    origin->fingerprint = rf_dataset_fingerprint(dataset);
-    origin->identity = *rf_dataset_identity(dataset);
-    origin->identity.where = copy_text(&copy->arena, origin->identity.where);
-    if (origin->schema && origin->identity.where && copy_blocks(copy, dataset) &&
+    rf_source *source = &copy->source;
+    source->schema = rf_type_copy(&copy->arena, schema);
+    source->fingerprint = rf_dataset_fingerprint(dataset);
+    source->identity = *rf_dataset_identity(dataset);
+    source->identity.where = copy_text(&copy->arena, source->identity.where);
+    if (source->schema && source->identity.where && copy_blocks(copy, dataset) &&
         copy_files(copy, dataset))
         return RF_OK;
-    rf_origin_release(origin);
+    rf_source_release(source);
     *resident = NULL;
     return rf_out_of_memory(error);
 }
@@ -209,7 +209,7 @@ rf_status rf_resident_add(rf_resident *resident, int64_t first, rf_column *table
         rf_column_free(table);
         return status;
     }
-    retype(table, resident->origin.schema);
+    retype(table, resident->source.schema);
     resident->pieces[resident->piece_count++] = (rf_piece){first, *table};
     *table = (rf_column){0};
     return RF_OK;

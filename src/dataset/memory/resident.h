@@ -1,10 +1,10 @@
-/* The origin of every dataset that is RF_IN_MEMORY: Arrow data, a mapped cache, or decoded files.
- * Its rows lie in pieces, which are tables of any length. Its row groups have nothing to do with
- * them, so no order depends on how the rows happened to be cut. */
+/* The source of every dataset that is RF_SOURCE_MEMORY: Arrow data, a mapped cache, or decoded
+ * files. Its rows lie in pieces, which are tables of any length. Its row groups have nothing to do
+ * with them, so no order depends on how the rows happened to be cut. */
 #ifndef RF_DATASET_RESIDENT_H
 #define RF_DATASET_RESIDENT_H
 
-#include "dataset/origin.h"
+#include "dataset/scan.h"
 #include "dataset/sweep.h"
 
 typedef struct rf_piece {
@@ -13,15 +13,15 @@ typedef struct rf_piece {
 } rf_piece;
 
 typedef struct rf_resident {
-    rf_origin origin;
-    rf_arena arena; /* Holds all that `origin` points to, and `piece_starts`. */
+    rf_source source;
+    rf_arena arena; /* Holds all that `source` points to, and `piece_starts`. */
     rf_piece *pieces;
     size_t piece_count, piece_capacity;
     int64_t *piece_starts; /* Once sealed: each piece's first row, then the number of rows. */
     bool foreign;          /* The rows are a caller's, and the fingerprint only samples them. */
 } rf_resident;
 
-/* An origin with no schema, rows or groups yet. Free it with rf_origin_release. */
+/* A source with no schema, rows or groups yet. Free it with rf_source_release. */
 rf_status rf_resident_new(rf_resident **resident, rf_error *error);
 /* One with a copy of `schema`, and the blocks, files and identity of `dataset`. */
 rf_status rf_resident_like(const rf_dataset *dataset, const rf_type *schema, rf_resident **resident,

@@ -1,6 +1,6 @@
 /* The columns that `key=value` folders make. */
-#ifndef RF_DATASET_PARTITIONS_H
-#define RF_DATASET_PARTITIONS_H
+#ifndef RF_TABLE_PARTITIONS_H
+#define RF_TABLE_PARTITIONS_H
 
 #include "column/type.h"
 

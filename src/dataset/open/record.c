@@ -2,12 +2,12 @@
  *   schemas  each saved once, however many files have it;
  *   files    location or "", path, name, version, size, schema, saved footer;
  *   filters  the files' fingerprint, the filter's key, and (block, rows kept, bits) to the end. */
-#include "dataset/files/record.h"
+#include "dataset/open/record.h"
 
 #include <string.h>
 
 #include "base/random.h"
-#include "dataset/names.h"
+#include "table/names.h"
 
 enum { MAX_FILTERS = 16 };
 
@@ -211,7 +211,7 @@ rf_status rf_record_give_masks(const rf_record *record, const rf_files *files, r
     *found = false;
     for (size_t i = 0; i < record->filter_count; i++) {
         const recorded_filter *saved = &record->filters[i];
-        if (saved->fingerprint != files->origin.fingerprint || saved->key != filter->key)
+        if (saved->fingerprint != files->source.fingerprint || saved->key != filter->key)
             continue;
         for (rf_wire in = {.left = saved->masks}; in.left.size > 0;)
             RF_TRY(give_mask(&in, filter, error));
@@ -220,10 +220,10 @@ rf_status rf_record_give_masks(const rf_record *record, const rf_files *files, r
     return RF_OK;
 }
 
-rf_status rf_files_recall(const rf_origin *origin, rf_filter *filter, rf_error *error)
+rf_status rf_recall_masks(const rf_source *source, rf_filter *filter, rf_error *error)
 {
-    const rf_files *files = (const rf_files *)origin;
-    if (files->later_filters.size == 0)
+    const rf_files *files = rf_as_files(source);
+    if (!files || files->later_filters.size == 0)
         return RF_OK;
     rf_record record;
     RF_TRY(rf_record_parse(&files->later_filters, &record, error));
@@ -289,7 +289,7 @@ static rf_status write_files(const rf_record_contents *contents, rf_names *schem
 static void write_filter(const rf_record_contents *contents, uint64_t key, const rf_selection *rows,
                          const rf_mask *masks, rf_builder *out)
 {
-    rf_wire_put(out, (int64_t)contents->files->origin.fingerprint);
+    rf_wire_put(out, (int64_t)contents->files->source.fingerprint);
     rf_wire_put(out, (int64_t)key);
     const size_t size_at = put_later(out);
     for (int64_t block = contents->part; block < rows->block_count; block += contents->parts) {
@@ -332,7 +332,7 @@ static rf_status write_filters(const rf_record_contents *contents, rf_builder *o
     const rf_record *earlier = contents->earlier;
     for (size_t i = 0; earlier && i < earlier->filter_count && count < MAX_FILTERS; i++) {
         const recorded_filter *other = &earlier->filters[i];
-        if (other->fingerprint != contents->files->origin.fingerprint ||
+        if (other->fingerprint != contents->files->source.fingerprint ||
             other->key == contents->spent_key)
             continue;
         rf_wire_put(out, (int64_t)other->fingerprint);

@@ -1,12 +1,12 @@
 /* Files that share a schema share its map from columns to fields, so the work here grows with
  * the distinct schemas, not with the files. */
-#include "dataset/files/catalog.h"
+#include "table/catalog.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "dataset/files/unify.h"
-#include "dataset/names.h"
+#include "table/names.h"
+#include "table/unify.h"
 
 typedef struct placement {
     int32_t column, field;

@@ -1,5 +1,5 @@
 /* Open addressing with linear probing, at most half full. */
-#include "dataset/names.h"
+#include "table/names.h"
 
 #include <string.h>
 

@@ -3,9 +3,9 @@
 #ifndef RF_DATASET_RECORD_H
 #define RF_DATASET_RECORD_H
 
-#include "dataset/files/files.h"
 #include "dataset/filter.h"
 #include "dataset/wire.h"
+#include "table/files.h"
 
 #define RF_RECORD_MAGIC "rowfeedI"
 
@@ -31,6 +31,9 @@ rf_status rf_record_give_footers(const rf_record *record, rf_files *files, rf_sc
 /* Gives a filter over `files` the masks that it lacks; `*found` if there is a result. */
 rf_status rf_record_give_masks(const rf_record *record, const rf_files *files, rf_filter *filter,
                                bool *found, rf_error *error);
+
+/* Gives a filter the masks that the snapshot which `source` was opened from had for it. */
+rf_status rf_recall_masks(const rf_source *source, rf_filter *filter, rf_error *error);
 
 typedef struct rf_record_contents {
     const rf_files *files;

@@ -1,5 +1,5 @@
 /* Types widen within their family and never across: an integer does not become a float. */
-#include "dataset/files/unify.h"
+#include "table/unify.h"
 
 #include <string.h>
 

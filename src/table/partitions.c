@@ -1,5 +1,5 @@
 /* Hive's folder names: `key=value`, with %xx escapes and a word for null. */
-#include "dataset/files/partitions.h"
+#include "table/partitions.h"
 
 #include <string.h>
 

@@ -1,15 +1,15 @@
 /* One scan's cursors into Parquet files. The columns that are in the same local file share one
  * descriptor, which is closed when the last of them moves on or the scan rests. Files in a store
- * are read through a prefetcher, with a lane for each column. */
+ * are read through a prefetcher, with a column_scan for each column. */
 #include <pthread.h>
 #include <string.h>
 
 #include "column/cast.h"
-#include "dataset/files/files.h"
 #include "io/file.h"
 #include "io/prefetch.h"
 #include "io/readahead.h"
 #include "parquet/page_input.h"
+#include "table/files.h"
 
 typedef struct shared_file {
     rf_file file;
@@ -17,18 +17,18 @@ typedef struct shared_file {
     struct shared_file *next;
 } shared_file;
 
-typedef struct lane {
+typedef struct column_scan {
     rf_cursor *cursor; /* Made by the first read. */
     int64_t group;     /* Where it is, or -1. */
     rf_stored stored;
     bool needs_cast;
     shared_file *local;
-} lane;
+} column_scan;
 
 /* A prefetch goes in two rounds: offset indexes, where seeks gain from them, and then pages. */
 typedef struct fetch {
     rf_task task;
-    rf_place *place;
+    rf_source_scan *scan;
     rf_group_span *spans;
     size_t count, capacity;
     rf_pool *fetch_pool, *pool;
@@ -36,7 +36,7 @@ typedef struct fetch {
     int priority;
 } fetch;
 
-struct rf_place {
+struct rf_source_scan {
     const rf_files *files;
     const int32_t *columns;
     int32_t count;
@@ -49,54 +49,54 @@ struct rf_place {
     int32_t readers;
     bool wants_rest;
 
-    lane lanes[];
+    column_scan slots[];
 };
 
-rf_status rf_files_open_place(const rf_origin *origin, const int32_t *columns, int32_t count,
-                              rf_io *io, rf_place **place, rf_error *error)
+rf_status rf_files_open_scan(const rf_source *source, const int32_t *columns, int32_t count,
+                             rf_io *io, rf_source_scan **scan, rf_error *error)
 {
-    rf_place *made = rf_alloc(1, sizeof *made + (size_t)count * sizeof(lane));
+    rf_source_scan *made = rf_alloc(1, sizeof *made + (size_t)count * sizeof(column_scan));
     if (!made)
         return rf_out_of_memory(error);
-    made->files = (const rf_files *)origin;
+    made->files = (const rf_files *)source;
     made->columns = columns;
     made->count = count;
     made->io = io;
-    made->fetch.place = made;
+    made->fetch.scan = made;
     pthread_mutex_init(&made->mutex, NULL);
     for (int32_t i = 0; i < count; i++)
-        made->lanes[i].group = -1;
-    if (origin->residence == RF_IN_STORE &&
+        made->slots[i].group = -1;
+    if (source->kind == RF_SOURCE_STORE &&
         rf_prefetcher_open(made->files->storage, io, count, &made->prefetcher, error) != RF_OK) {
-        rf_files_close_place(made);
+        rf_files_close_scan(made);
         return error->status;
     }
-    *place = made;
+    *scan = made;
     return RF_OK;
 }
 
-void rf_files_close_place(rf_place *place)
+void rf_files_close_scan(rf_source_scan *scan)
 {
-    for (int32_t i = 0; i < place->count; i++)
-        rf_cursor_close(place->lanes[i].cursor);
-    for (shared_file *shared = place->open_files, *next; shared; shared = next) {
+    for (int32_t i = 0; i < scan->count; i++)
+        rf_cursor_close(scan->slots[i].cursor);
+    for (shared_file *shared = scan->open_files, *next; shared; shared = next) {
         next = shared->next;
         rf_file_rest(&shared->file);
         rf_free(shared);
     }
-    rf_prefetcher_close(place->prefetcher);
-    rf_free(place->fetch.spans);
-    pthread_mutex_destroy(&place->mutex);
-    rf_free(place);
+    rf_prefetcher_close(scan->prefetcher);
+    rf_free(scan->fetch.spans);
+    pthread_mutex_destroy(&scan->mutex);
+    rf_free(scan);
 }
 
 /* ---- Descriptors. These run under the mutex. ---- */
 
 /* NULL when memory is short. */
-static shared_file *share_file(rf_place *place, const rf_entry *entry)
+static shared_file *share_file(rf_source_scan *scan, const rf_entry *entry)
 {
     shared_file *unused = NULL;
-    for (shared_file *shared = place->open_files; shared; shared = shared->next) {
+    for (shared_file *shared = scan->open_files; shared; shared = shared->next) {
         if (shared->file.entry == entry)
             return shared;
         if (shared->users == 0)
@@ -106,54 +106,54 @@ static shared_file *share_file(rf_place *place, const rf_entry *entry)
         unused = rf_alloc(1, sizeof *unused);
         if (!unused)
             return NULL;
-        unused->next = place->open_files;
-        place->open_files = unused;
+        unused->next = scan->open_files;
+        scan->open_files = unused;
     }
-    rf_file_init(&unused->file, place->files->storage, entry, place->io);
+    rf_file_init(&unused->file, scan->files->storage, entry, scan->io);
     return unused;
 }
 
-static bool turn_to_file(rf_place *place, lane *column)
+static bool turn_to_file(rf_source_scan *scan, column_scan *column)
 {
     if (column->local && column->local->file.entry == column->stored.entry)
         return true;
     if (column->local && --column->local->users == 0)
         rf_file_rest(&column->local->file);
-    column->local = share_file(place, column->stored.entry);
+    column->local = share_file(scan, column->stored.entry);
     if (column->local)
         column->local->users++;
     return column->local != NULL;
 }
 
-static void rest_if_idle(rf_place *place)
+static void rest_if_idle(rf_source_scan *scan)
 {
-    if (!place->wants_rest || place->readers > 0)
+    if (!scan->wants_rest || scan->readers > 0)
         return;
-    for (shared_file *shared = place->open_files; shared; shared = shared->next)
+    for (shared_file *shared = scan->open_files; shared; shared = shared->next)
         rf_file_rest(&shared->file);
-    place->wants_rest = false;
+    scan->wants_rest = false;
 }
 
 /* ---- Reading ---- */
 
 /* A cursor that was trimmed reads its dictionary and its page again. Others go on from the header
  * that they have peeked at. */
-static void free_fetched(rf_place *place)
+static void free_fetched(rf_source_scan *scan)
 {
-    for (int32_t slot = 0; slot < place->count; slot++)
-        if (place->lanes[slot].cursor && rf_cursor_held(place->lanes[slot].cursor) > 0)
-            rf_prefetcher_forget_read(place->prefetcher, slot, 4 * (int64_t)RF_HEADER_PEEK);
-    rf_prefetcher_rest(place->prefetcher);
+    for (int32_t slot = 0; slot < scan->count; slot++)
+        if (scan->slots[slot].cursor && rf_cursor_held(scan->slots[slot].cursor) > 0)
+            rf_prefetcher_forget_read(scan->prefetcher, slot, 4 * (int64_t)RF_HEADER_PEEK);
+    rf_prefetcher_rest(scan->prefetcher);
 }
 
-void rf_files_rest(rf_place *place)
+void rf_files_rest(rf_source_scan *scan)
 {
-    if (place->prefetcher)
-        free_fetched(place);
-    pthread_mutex_lock(&place->mutex);
-    place->wants_rest = true;
-    rest_if_idle(place);
-    pthread_mutex_unlock(&place->mutex);
+    if (scan->prefetcher)
+        free_fetched(scan);
+    pthread_mutex_lock(&scan->mutex);
+    scan->wants_rest = true;
+    rest_if_idle(scan);
+    pthread_mutex_unlock(&scan->mutex);
 }
 
 /* Turns a cursor to a column, with the page positions that all scans have learned there. */
@@ -162,7 +162,7 @@ static rf_status point(const rf_files *files, rf_cursor *cursor, int32_t column,
 {
     rf_page_maps *maps = files->maps[column];
     if (!maps) {
-        rf_page_maps *made = rf_alloc((size_t)files->origin.group_count, sizeof *made);
+        rf_page_maps *made = rf_alloc((size_t)files->source.group_count, sizeof *made);
         if (!made)
             return rf_out_of_memory(error);
         if (atomic_compare_exchange_strong(&files->maps[column], &maps, made))
@@ -174,40 +174,40 @@ static rf_status point(const rf_files *files, rf_cursor *cursor, int32_t column,
                           error);
 }
 
-static rf_status move_lane(rf_place *place, int32_t slot, int64_t group, rf_error *error)
+static rf_status move_column(rf_source_scan *scan, int32_t slot, int64_t group, rf_error *error)
 {
-    lane *column = &place->lanes[slot];
-    const int32_t number = place->columns[slot];
+    column_scan *column = &scan->slots[slot];
+    const int32_t number = scan->columns[slot];
     column->group = -1;
-    column->stored = rf_files_locate(place->files, number, group);
+    column->stored = rf_files_locate(scan->files, number, group);
     if (column->stored.node) {
-        const rf_type *type = place->files->origin.schema->fields[number].type;
+        const rf_type *type = scan->files->source.schema->fields[number].type;
         column->needs_cast = !rf_type_equal(column->stored.node->type, type);
         if (!column->cursor)
             RF_TRY(rf_cursor_open(&column->cursor, error));
-        RF_TRY(point(place->files, column->cursor, number, group, &column->stored, error));
+        RF_TRY(point(scan->files, column->cursor, number, group, &column->stored, error));
     }
     column->group = group;
     return RF_OK;
 }
 
-static bool is_remote(const rf_place *place, const rf_entry *entry)
+static bool is_remote(const rf_source_scan *scan, const rf_entry *entry)
 {
-    return place->prefetcher && rf_is_url(entry->location);
+    return scan->prefetcher && rf_is_url(entry->location);
 }
 
-static rf_status decode(rf_place *place, int32_t slot, rf_group_span rows, rf_column *out,
+static rf_status decode(rf_source_scan *scan, int32_t slot, rf_group_span rows, rf_column *out,
                         rf_error *error)
 {
-    lane *column = &place->lanes[slot];
-    if (is_remote(place, column->stored.entry)) {
-        rf_input_file *source = rf_prefetcher_source(place->prefetcher, slot, column->stored.entry);
-        return rf_cursor_read(column->cursor, source, rows.first, rows.count, out, error);
+    column_scan *column = &scan->slots[slot];
+    if (is_remote(scan, column->stored.entry)) {
+        rf_input_file *input = rf_prefetcher_source(scan->prefetcher, slot, column->stored.entry);
+        return rf_cursor_read(column->cursor, input, rows.first, rows.count, out, error);
     }
-    pthread_mutex_lock(&place->mutex);
-    const bool turned = turn_to_file(place, column);
-    place->readers += turned;
-    pthread_mutex_unlock(&place->mutex);
+    pthread_mutex_lock(&scan->mutex);
+    const bool turned = turn_to_file(scan, column);
+    scan->readers += turned;
+    pthread_mutex_unlock(&scan->mutex);
     if (!turned)
         return rf_out_of_memory(error);
 
@@ -216,21 +216,21 @@ static rf_status decode(rf_place *place, int32_t slot, rf_group_span rows, rf_co
         rf_cursor_read(column->cursor, &reads.source, rows.first, rows.count, out, error);
     status = rf_reads_end(&reads, status, error);
 
-    pthread_mutex_lock(&place->mutex);
-    place->readers--;
-    rest_if_idle(place);
-    pthread_mutex_unlock(&place->mutex);
+    pthread_mutex_lock(&scan->mutex);
+    scan->readers--;
+    rest_if_idle(scan);
+    pthread_mutex_unlock(&scan->mutex);
     return status;
 }
 
-static rf_status decode_and_cast(rf_place *place, int32_t slot, rf_group_span rows, rf_column *out,
-                                 rf_error *error)
+static rf_status decode_and_cast(rf_source_scan *scan, int32_t slot, rf_group_span rows,
+                                 rf_column *out, rf_error *error)
 {
-    const rf_stored *stored = &place->lanes[slot].stored;
+    const rf_stored *stored = &scan->slots[slot].stored;
     rf_column narrow = {0}, wide = {0};
     rf_status status = rf_column_init(&narrow, stored->node->type, error);
     if (status == RF_OK)
-        status = decode(place, slot, rows, &narrow, error);
+        status = decode(scan, slot, rows, &narrow, error);
     if (status == RF_OK && rf_cast(&narrow, out->type, &wide, error) != RF_OK)
         status = rf_error_prefix(error, "column \"%s\", widened to match the other files",
                                  stored->footer->schema->type->fields[stored->field].name);
@@ -267,33 +267,33 @@ static rf_status repeat_folder(const rf_partition *folder, int64_t count, rf_col
     return RF_OK;
 }
 
-rf_status rf_files_read(rf_place *place, int32_t slot, rf_group_span rows, rf_column *out,
+rf_status rf_files_read(rf_source_scan *scan, int32_t slot, rf_group_span rows, rf_column *out,
                         rf_error *error)
 {
-    const lane *column = &place->lanes[slot];
+    const column_scan *column = &scan->slots[slot];
     rf_status status = RF_OK;
     if (column->group != rows.group)
-        status = move_lane(place, slot, rows.group, error);
+        status = move_column(scan, slot, rows.group, error);
     if (status == RF_OK && !column->stored.node)
         status = repeat_folder(column->stored.folder, rows.count, out, error);
     else if (status == RF_OK)
-        status = (column->needs_cast ? decode_and_cast : decode)(place, slot, rows, out, error);
+        status = (column->needs_cast ? decode_and_cast : decode)(scan, slot, rows, out, error);
     return status == RF_OK ? RF_OK : rf_error_prefix(error, "%s", column->stored.entry->path);
 }
 
-int64_t rf_files_park(rf_place *place, int32_t slot)
+int64_t rf_files_park(rf_source_scan *scan, int32_t slot)
 {
-    rf_cursor *cursor = place->lanes[slot].cursor;
+    rf_cursor *cursor = scan->slots[slot].cursor;
     if (!cursor)
         return 0;
     rf_cursor_park(cursor);
     return rf_cursor_held(cursor);
 }
 
-void rf_files_trim(rf_place *place, int32_t slot)
+void rf_files_trim(rf_source_scan *scan, int32_t slot)
 {
-    if (place->lanes[slot].cursor)
-        rf_cursor_trim(place->lanes[slot].cursor);
+    if (scan->slots[slot].cursor)
+        rf_cursor_trim(scan->slots[slot].cursor);
 }
 
 /* ---- Prefetching. A failure here only loses the head start: the read meets it again. ---- */
@@ -330,8 +330,8 @@ static void want_index(target *next)
 static void load_index(target *next)
 {
     rf_error ignored;
-    rf_input_file *source = rf_prefetcher_source(next->prefetcher, next->slot, next->entry);
-    (void)rf_cursor_load_index(next->cursor, source, next->rows.first, &ignored);
+    rf_input_file *input = rf_prefetcher_source(next->prefetcher, next->slot, next->entry);
+    (void)rf_cursor_load_index(next->cursor, input, next->rows.first, &ignored);
 }
 
 static void want_pages(target *next)
@@ -340,29 +340,30 @@ static void want_pages(target *next)
 }
 
 /* Calls `visit` for each span of each column that is in a store, and tells whether it wanted any
- * bytes. A lane's own cursor knows what it holds; a spare one stands in for later row groups. */
+ * bytes. A column_scan's own cursor knows what it holds; a spare one stands in for later row
+ * groups. */
 static bool visit_spans(const fetch *job, rf_readahead *readahead, void (*visit)(target *))
 {
-    rf_place *place = job->place;
+    rf_source_scan *scan = job->scan;
     rf_error ignored;
     rf_cursor *spare = NULL;
     if (rf_cursor_open(&spare, &ignored) != RF_OK)
         return false;
-    target next = {.prefetcher = place->prefetcher, .readahead = readahead};
-    for (; next.slot < place->count; next.slot++) {
-        const lane *column = &place->lanes[next.slot];
-        const int32_t number = place->columns[next.slot];
+    target next = {.prefetcher = scan->prefetcher, .readahead = readahead};
+    for (; next.slot < scan->count; next.slot++) {
+        const column_scan *column = &scan->slots[next.slot];
+        const int32_t number = scan->columns[next.slot];
         bool stays = true;
         for (size_t i = 0; i < job->count; i++) {
             next.rows = job->spans[i];
-            const rf_stored stored = rf_files_locate(place->files, number, next.rows.group);
+            const rf_stored stored = rf_files_locate(scan->files, number, next.rows.group);
             stays = stays && column->group == next.rows.group;
             next.entry = stored.entry;
             next.cursor = stays ? column->cursor : spare;
-            if (!stored.node || is_remote(place, stored.entry) == (readahead != NULL))
+            if (!stored.node || is_remote(scan, stored.entry) == (readahead != NULL))
                 continue;
             if (stays ||
-                point(place->files, spare, number, next.rows.group, &stored, &ignored) == RF_OK)
+                point(scan->files, spare, number, next.rows.group, &stored, &ignored) == RF_OK)
                 visit(&next);
         }
     }
@@ -378,7 +379,7 @@ static bool visit_targets(const fetch *job, void (*visit)(target *))
 static void fetch_pages(const fetch *job)
 {
     visit_targets(job, want_pages);
-    rf_prefetcher_start(job->place->prefetcher, job->fetch_pool, job->pool, job->then,
+    rf_prefetcher_start(job->scan->prefetcher, job->fetch_pool, job->pool, job->then,
                         job->priority);
 }
 
@@ -398,7 +399,7 @@ static void start_fetch(rf_task *task, int worker)
         return;
     }
     task->run = after_indexes;
-    rf_prefetcher_start(job->place->prefetcher, job->fetch_pool, job->fetch_pool, task,
+    rf_prefetcher_start(job->scan->prefetcher, job->fetch_pool, job->fetch_pool, task,
                         job->priority);
 }
 
@@ -413,11 +414,11 @@ static bool keep_spans(fetch *job, const rf_group_span *rows, int64_t count)
     return true;
 }
 
-void rf_files_prefetch(rf_place *place, const rf_group_span *rows, int64_t count,
+void rf_files_prefetch(rf_source_scan *scan, const rf_group_span *rows, int64_t count,
                        rf_pool *fetch_pool, rf_pool *pool, rf_task *then, int priority)
 {
-    fetch *job = &place->fetch;
-    if (!place->prefetcher || !keep_spans(job, rows, count)) {
+    fetch *job = &scan->fetch;
+    if (!scan->prefetcher || !keep_spans(job, rows, count)) {
         rf_pool_submit(pool, then, priority);
         return;
     }
@@ -429,19 +430,19 @@ void rf_files_prefetch(rf_place *place, const rf_group_span *rows, int64_t count
     rf_pool_submit(fetch_pool, &job->task, priority);
 }
 
-void rf_files_fetch(rf_place *place, const rf_group_span *rows, int64_t count)
+void rf_files_fetch(rf_source_scan *scan, const rf_group_span *rows, int64_t count)
 {
-    if (!keep_spans(&place->fetch, rows, count))
+    if (!keep_spans(&scan->fetch, rows, count))
         return;
     rf_readahead readahead = {0};
-    visit_spans(&place->fetch, &readahead, want_pages);
+    visit_spans(&scan->fetch, &readahead, want_pages);
     rf_readahead_start(&readahead);
-    if (!place->prefetcher)
+    if (!scan->prefetcher)
         return;
-    if (visit_targets(&place->fetch, want_index)) {
-        rf_prefetcher_run(place->prefetcher);
-        visit_targets(&place->fetch, load_index);
+    if (visit_targets(&scan->fetch, want_index)) {
+        rf_prefetcher_run(scan->prefetcher);
+        visit_targets(&scan->fetch, load_index);
     }
-    visit_targets(&place->fetch, want_pages);
-    rf_prefetcher_run(place->prefetcher);
+    visit_targets(&scan->fetch, want_pages);
+    rf_prefetcher_run(scan->prefetcher);
 }

@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "column/cast.h"
-#include "dataset/files/files.h"
 #include "io/file.h"
 #include "parquet/page_index.h"
+#include "table/files.h"
 
 /* Below this, a store gives the chunk about as fast as its index. */
 enum { MIN_REMOTE_CHUNK = 256 << 10 };
@@ -103,7 +103,7 @@ static rf_status read_page_index(rf_input_file *source, witness *input, rf_error
                                 error);
 }
 
-static rf_status judge_pages(trial *job, rf_candidates *candidates, rf_error *error)
+static rf_status prune_pages(trial *job, rf_candidates *candidates, rf_error *error)
 {
     for (int64_t first = 0, end; first < job->rows; first = end) {
         end = job->rows;
@@ -118,8 +118,8 @@ static rf_status judge_pages(trial *job, rf_candidates *candidates, rf_error *er
             if (first == 0 || input->page != before)
                 job->bounds[i] = translate(input, &input->pages.pages[input->page]);
         }
-        const rf_match verdict = rf_predicate_match(job->predicate, job->bounds);
-        RF_TRY(rf_candidates_add(candidates, first, end - first, verdict, error));
+        const rf_match match = rf_predicate_match(job->predicate, job->bounds);
+        RF_TRY(rf_candidates_add(candidates, first, end - first, match, error));
     }
     return RF_OK;
 }
@@ -148,7 +148,7 @@ static void add_fields(trial *job, int32_t owner)
     }
 }
 
-static rf_status judge(trial *job, const rf_files *files, int64_t group, rf_candidates *candidates,
+static rf_status prune(trial *job, const rf_files *files, int64_t group, rf_candidates *candidates,
                        rf_error *error)
 {
     for (int32_t i = 0; i < job->count; i++) {
@@ -161,30 +161,30 @@ static rf_status judge(trial *job, const rf_files *files, int64_t group, rf_cand
         if (job->witnesses[i].type->kind == RF_STRUCT)
             add_fields(job, i);
     }
-    const rf_match verdict = rf_predicate_match(job->predicate, job->bounds);
-    if (verdict != RF_MATCH_SOME)
-        return rf_candidates_add(candidates, 0, job->rows, verdict, error);
+    const rf_match match = rf_predicate_match(job->predicate, job->bounds);
+    if (match != RF_MATCH_SOME)
+        return rf_candidates_add(candidates, 0, job->rows, match, error);
     for (int32_t i = 0; i < job->count; i++) {
         if (read_page_index(&job->file.source, &job->witnesses[i], error) != RF_OK)
             return rf_error_prefix(error, "%s", job->file.entry->path);
     }
-    return judge_pages(job, candidates, error);
+    return prune_pages(job, candidates, error);
 }
 
-rf_status rf_files_judge(const rf_origin *origin, const rf_program *predicate, int64_t group,
+rf_status rf_files_prune(const rf_source *source, const rf_program *predicate, int64_t group,
                          rf_io *io, rf_candidates *candidates, rf_error *error)
 {
-    const rf_files *files = (const rf_files *)origin;
+    const rf_files *files = (const rf_files *)source;
     trial job = {.predicate = predicate,
                  .count = rf_program_input_type(predicate)->field_count,
-                 .rows = rf_group_size(origin, group)};
+                 .rows = rf_group_size(source, group)};
     const size_t room = count_witnesses(rf_program_input_type(predicate)) + 1;
     job.witnesses = rf_alloc(room, sizeof *job.witnesses);
     job.bounds = rf_alloc(room, sizeof *job.bounds);
-    rf_file_init(&job.file, files->storage, &files->listing.entries[origin->group_files[group]],
+    rf_file_init(&job.file, files->storage, &files->listing.entries[source->group_files[group]],
                  io);
     const rf_status status = job.witnesses && job.bounds
-                                 ? judge(&job, files, group, candidates, error)
+                                 ? prune(&job, files, group, candidates, error)
                                  : rf_out_of_memory(error);
     rf_file_rest(&job.file);
     for (int32_t i = 0; job.witnesses && i < job.count; i++) {

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/json.h"
-#include "dataset/files/record.h"
+#include "dataset/open/record.h"
 #include "io/file.h"
 #include "io/output.h"
 
@@ -47,7 +47,7 @@ static void free_opening(opening *job)
     rf_arena_free(&job->arena);
     rf_schema_cache_close(job->schemas);
     if (job->files)
-        rf_origin_release(&job->files->origin);
+        rf_source_release(&job->files->source);
 }
 
 /* ---- The index ---- */
@@ -154,14 +154,14 @@ static rf_status begin(opening *job, rf_error *error)
 static rf_status compile(opening *job, rf_error *error)
 {
     const rf_query *query = &job->options->query;
-    const rf_origin *origin = &job->files->origin;
+    const rf_source *source = &job->files->source;
     RF_TRY(rf_files_complete(job->files, job->options, error));
-    RF_TRY(rf_selection_whole(origin, &job->all_rows, error));
-    const rf_scope scope = {origin->schema, NULL, query->tables, query->table_count};
+    RF_TRY(rf_selection_whole(source, &job->all_rows, error));
+    const rf_scope scope = {source->schema, NULL, query->tables, query->table_count};
     RF_TRY(rf_program_compile(&scope, query->columns, query->column_count, &job->program, error));
     if (!query->where)
         return RF_OK;
-    RF_TRY(rf_filter_init(&job->filter, origin, job->all_rows, &scope, query->where, error));
+    RF_TRY(rf_filter_init(&job->filter, source, job->all_rows, &scope, query->where, error));
     for (size_t i = 0; i < job->record_count; i++) {
         bool found = false;
         const rf_status status =
@@ -194,7 +194,7 @@ static rf_status open_dataset(opening *job, rf_dataset **dataset, rf_error *erro
     if (job->filter.tested)
         RF_TRY(rf_filter_finish(&job->filter, work, &job->kept, error));
     RF_TRY(keep_later_filters(job, error));
-    RF_TRY(rf_dataset_assemble(&files->origin, job->kept ? job->kept : job->all_rows,
+    RF_TRY(rf_dataset_assemble(&files->source, job->kept ? job->kept : job->all_rows,
                                rf_program_retain(job->program), dataset, error));
     (*dataset)->bytes_read = files->opening.bytes + job->filter.io.bytes;
     RF_TRY(rf_dataset_check_sources(*dataset, error));
@@ -244,7 +244,7 @@ rf_status rf_dataset_survey(const rf_dataset_options *options, int part, int par
 
 rf_status rf_dataset_snapshot(const rf_dataset *dataset, rf_bytes *snapshot, rf_error *error)
 {
-    const rf_record_contents contents = {.files = rf_as_files(dataset->origin),
+    const rf_record_contents contents = {.files = rf_as_files(dataset->source),
                                          .parts = 1,
                                          .footers = true,
                                          .locations = true,
@@ -278,6 +278,6 @@ rf_status rf_dataset_list(const rf_dataset_options *options, rf_bytes *json, rf_
     rf_status status = rf_files_list(files, options, error);
     if (status == RF_OK)
         status = describe_listing(&files->listing, json, error);
-    rf_origin_release(&files->origin);
+    rf_source_release(&files->source);
     return status;
 }

@@ -1,5 +1,5 @@
-/* From a listing to an origin: footers, read side by side, and the row groups of all in a row. */
-#include "dataset/files/files.h"
+/* From a listing to a source: footers, read side by side, and the row groups of all in a row. */
+#include "table/files.h"
 
 #include <string.h>
 
@@ -9,12 +9,12 @@
 /* A footer is a small read, so even a local disk, or a network file system, gains from several. */
 enum { LOCAL_FOOTER_THREADS = 8 };
 
-static void destroy(rf_origin *origin)
+static void destroy(rf_source *source)
 {
-    rf_files *files = (rf_files *)origin;
-    for (int32_t column = 0; files->maps && column < origin->schema->field_count; column++) {
+    rf_files *files = (rf_files *)source;
+    for (int32_t column = 0; files->maps && column < source->schema->field_count; column++) {
         rf_page_maps *maps = files->maps[column];
-        for (int64_t group = 0; maps && group < origin->group_count; group++)
+        for (int64_t group = 0; maps && group < source->group_count; group++)
             rf_page_maps_free(&maps[group]);
         rf_free(maps);
     }
@@ -31,7 +31,7 @@ static void destroy(rf_origin *origin)
 
 rf_stored rf_files_locate(const rf_files *files, int32_t column, int64_t group)
 {
-    const size_t file = (size_t)files->origin.group_files[group];
+    const size_t file = (size_t)files->source.group_files[group];
     const rf_whereabouts found = rf_catalog_find(&files->catalog, file, column);
     const rf_footer *footer = files->footers[file];
     return (rf_stored){
@@ -53,22 +53,22 @@ rf_status rf_stored_chunk(const rf_stored *stored, int32_t leaf, rf_chunk *chunk
     return RF_OK;
 }
 
-static rf_status check(const rf_origin *origin, int32_t column, const int64_t *groups,
+static rf_status check(const rf_source *source, int32_t column, const int64_t *groups,
                        int64_t group_count, rf_error *error)
 {
     for (int64_t i = 0; i < group_count; i++) {
-        if (i > 0 && origin->group_files[groups[i]] == origin->group_files[groups[i - 1]])
+        if (i > 0 && source->group_files[groups[i]] == source->group_files[groups[i - 1]])
             continue;
-        const rf_stored stored = rf_files_locate((const rf_files *)origin, column, groups[i]);
+        const rf_stored stored = rf_files_locate((const rf_files *)source, column, groups[i]);
         if (stored.node && rf_footer_check_column(stored.footer, stored.field, error) != RF_OK)
             return rf_error_prefix(error, "%s", stored.entry->path);
     }
     return RF_OK;
 }
 
-static bool has_nulls(const rf_origin *origin, int32_t column, int64_t group)
+static bool has_nulls(const rf_source *source, int32_t column, int64_t group)
 {
-    const rf_stored stored = rf_files_locate((const rf_files *)origin, column, group);
+    const rf_stored stored = rf_files_locate((const rf_files *)source, column, group);
     if (!stored.node)
         return !stored.folder || !stored.folder->text;
     if (stored.node->type->kind == RF_NULL)
@@ -79,11 +79,11 @@ static bool has_nulls(const rf_origin *origin, int32_t column, int64_t group)
            rf_stored_chunk(&stored, 0, &chunk, &ignored) == RF_OK && chunk.null_count > 0;
 }
 
-static const rf_origin_functions functions = {
+static const rf_source_functions functions = {
     .destroy = destroy,
     .estimate = rf_files_estimate,
-    .open_place = rf_files_open_place,
-    .close_place = rf_files_close_place,
+    .open_scan = rf_files_open_scan,
+    .close_scan = rf_files_close_scan,
     .read = rf_files_read,
     .fetch = rf_files_fetch,
     .prefetch = rf_files_prefetch,
@@ -92,13 +92,12 @@ static const rf_origin_functions functions = {
     .rest = rf_files_rest,
     .check = check,
     .has_nulls = has_nulls,
-    .judge = rf_files_judge,
-    .recall = rf_files_recall,
+    .prune = rf_files_prune,
 };
 
-const rf_files *rf_as_files(const rf_origin *origin)
+const rf_files *rf_as_files(const rf_source *source)
 {
-    return origin->functions == &functions ? (const rf_files *)origin : NULL;
+    return source->functions == &functions ? (const rf_files *)source : NULL;
 }
 
 rf_status rf_files_new(const rf_dataset_options *options, rf_files **files, rf_error *error)
@@ -110,8 +109,8 @@ rf_status rf_files_new(const rf_dataset_options *options, rf_files **files, rf_e
         rf_storage_release(storage);
         return rf_out_of_memory(error);
     }
-    (*files)->origin.functions = &functions;
-    (*files)->origin.references = 1;
+    (*files)->source.functions = &functions;
+    (*files)->source.references = 1;
     (*files)->storage = storage;
     return RF_OK;
 }
@@ -191,7 +190,7 @@ rf_status rf_files_read_footers(rf_files *files, rf_schema_cache *schemas, int p
 
 static rf_status line_up_groups(rf_files *files, rf_error *error)
 {
-    rf_origin *origin = &files->origin;
+    rf_source *source = &files->source;
     rf_arena *arena = &files->listing.arena;
     size_t group_count = 0;
     for (size_t i = 0; i < files->listing.count; i++)
@@ -215,11 +214,11 @@ static rf_status line_up_groups(rf_files *files, rf_error *error)
             group_files[group] = (int64_t)i;
         }
     }
-    origin->group_count = group;
-    origin->group_starts = starts;
-    origin->group_files = group_files;
-    origin->file_count = files->listing.count;
-    origin->paths = paths;
+    source->group_count = group;
+    source->group_starts = starts;
+    source->group_files = group_files;
+    source->file_count = files->listing.count;
+    source->paths = paths;
     return RF_OK;
 }
 
@@ -241,18 +240,18 @@ static void identify(rf_files *files, const rf_dataset_options *options)
         versions = hash_text(hash_text(versions, entry->path), entry->version);
         footers = rf_hash_bytes(footers, footer->saved.data, footer->saved.size);
     }
-    files->origin.identity = (rf_identity){(int64_t)files->listing.count, portable, "", 0};
-    files->origin.footers_hash = footers;
+    files->source.identity = (rf_identity){(int64_t)files->listing.count, portable, "", 0};
+    files->source.footers_hash = footers;
     /* A footer tells apart most files that were rewritten within one tick of the clock. */
-    files->origin.fingerprint = rf_derive(rf_derive(portable, versions), footers);
+    files->source.fingerprint = rf_derive(rf_derive(portable, versions), footers);
 }
 
 rf_status rf_files_complete(rf_files *files, const rf_dataset_options *options, rf_error *error)
 {
     RF_TRY(rf_catalog_build(&files->catalog, files->listing.entries, files->footers,
                             files->listing.count, options->missing_as_null, error));
-    files->origin.schema = files->catalog.schema;
-    files->origin.residence = any_in_store(&files->listing) ? RF_IN_STORE : RF_IN_FILES;
+    files->source.schema = files->catalog.schema;
+    files->source.kind = any_in_store(&files->listing) ? RF_SOURCE_STORE : RF_SOURCE_FILES;
     RF_TRY(line_up_groups(files, error));
     identify(files, options);
     const size_t columns = (size_t)files->catalog.schema->field_count;
@@ -275,7 +274,7 @@ rf_status rf_files_open(const rf_dataset_options *options, rf_files **files, rf_
     rf_files *made = NULL;
     RF_TRY(rf_files_new(options, &made, error));
     if (fill(made, options, error) != RF_OK) {
-        rf_origin_release(&made->origin);
+        rf_source_release(&made->source);
         return error->status;
     }
     *files = made;

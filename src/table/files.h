@@ -1,21 +1,21 @@
-/* Parquet files as an origin. It is built in steps, so that footers may come from elsewhere:
+/* Parquet files as a source. It is built in steps, so that footers may come from elsewhere:
  * rf_files_new, a listing, footers, rf_files_complete. */
-#ifndef RF_DATASET_FILES_H
-#define RF_DATASET_FILES_H
+#ifndef RF_TABLE_FILES_H
+#define RF_TABLE_FILES_H
 
-#include "dataset/files/catalog.h"
-#include "dataset/selection.h"
 #include "io/listing.h"
 #include "parquet/cursor.h"
+#include "table/catalog.h"
+#include "table/source.h"
 
 typedef struct rf_files {
-    rf_origin origin; /* rf_origin_release frees the whole. */
+    rf_source source; /* rf_source_release frees the whole. */
     rf_storage *storage;
     rf_listing listing;
     rf_footer **footers; /* One for each entry. */
     rf_catalog catalog;
     rf_io opening;                 /* What reading the footers cost. */
-    int64_t *first_groups;         /* Each file's first row group in the origin. */
+    int64_t *first_groups;         /* Each file's first row group in the source. */
     _Atomic(rf_page_maps *) *maps; /* For each column, once it is read, one for each row group. */
     rf_bytes later_filters; /* A record of the results that a snapshot had for queries to come. */
 } rf_files;
@@ -27,13 +27,13 @@ rf_status rf_files_list(rf_files *files, const rf_dataset_options *options, rf_e
 /* Reads the footers that are still absent, of every `parts`-th file from `part` on. */
 rf_status rf_files_read_footers(rf_files *files, rf_schema_cache *schemas, int part, int parts,
                                 const rf_work *work, rf_error *error);
-/* Once every footer is there: matches the columns and fills in the origin. */
+/* Once every footer is there: matches the columns and fills in the source. */
 rf_status rf_files_complete(rf_files *files, const rf_dataset_options *options, rf_error *error);
 /* All four steps. */
 rf_status rf_files_open(const rf_dataset_options *options, rf_files **files, rf_error *error);
 
-/* NULL if the origin is of another kind. */
-const rf_files *rf_as_files(const rf_origin *origin);
+/* NULL if the source is of another kind. */
+const rf_files *rf_as_files(const rf_source *source);
 
 /* One column of one row group. */
 typedef struct rf_stored {
@@ -51,30 +51,27 @@ rf_stored rf_files_locate(const rf_files *files, int32_t column, int64_t group);
  */
 rf_status rf_stored_chunk(const rf_stored *stored, int32_t leaf, rf_chunk *chunk, rf_error *error);
 
-/* ---- The origin's functions ---- */
+/* ---- The source's functions ---- */
 
-/* place.c */
-rf_status rf_files_open_place(const rf_origin *origin, const int32_t *columns, int32_t count,
-                              rf_io *io, rf_place **place, rf_error *error);
-void rf_files_close_place(rf_place *place);
-rf_status rf_files_read(rf_place *place, int32_t slot, rf_group_span rows, rf_column *out,
+/* scan.c */
+rf_status rf_files_open_scan(const rf_source *source, const int32_t *columns, int32_t count,
+                             rf_io *io, rf_source_scan **scan, rf_error *error);
+void rf_files_close_scan(rf_source_scan *scan);
+rf_status rf_files_read(rf_source_scan *scan, int32_t slot, rf_group_span rows, rf_column *out,
                         rf_error *error);
-void rf_files_fetch(rf_place *place, const rf_group_span *rows, int64_t count);
-void rf_files_prefetch(rf_place *place, const rf_group_span *rows, int64_t count,
+void rf_files_fetch(rf_source_scan *scan, const rf_group_span *rows, int64_t count);
+void rf_files_prefetch(rf_source_scan *scan, const rf_group_span *rows, int64_t count,
                        rf_pool *fetch_pool, rf_pool *pool, rf_task *then, int priority);
-int64_t rf_files_park(rf_place *place, int32_t slot);
-void rf_files_trim(rf_place *place, int32_t slot);
-void rf_files_rest(rf_place *place);
+int64_t rf_files_park(rf_source_scan *scan, int32_t slot);
+void rf_files_trim(rf_source_scan *scan, int32_t slot);
+void rf_files_rest(rf_source_scan *scan);
 
 /* estimate.c */
-rf_status rf_files_estimate(const rf_origin *origin, int32_t column, const int64_t *groups,
+rf_status rf_files_estimate(const rf_source *source, int32_t column, const int64_t *groups,
                             int64_t group_count, rf_column_cost *cost, rf_error *error);
 
 /* prune.c */
-rf_status rf_files_judge(const rf_origin *origin, const rf_program *predicate, int64_t group,
+rf_status rf_files_prune(const rf_source *source, const rf_program *predicate, int64_t group,
                          rf_io *io, rf_candidates *candidates, rf_error *error);
-
-/* record.c */
-rf_status rf_files_recall(const rf_origin *origin, struct rf_filter *filter, rf_error *error);
 
 #endif

@@ -1,6 +1,6 @@
 /* A hash table that numbers byte strings in the order they are added. It borrows them. */
-#ifndef RF_DATASET_NAMES_H
-#define RF_DATASET_NAMES_H
+#ifndef RF_TABLE_NAMES_H
+#define RF_TABLE_NAMES_H
 
 #include "base/memory.h"
 

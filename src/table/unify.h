@@ -1,6 +1,6 @@
 /* The one type that holds, without loss, the values that two files store under one name. */
-#ifndef RF_DATASET_UNIFY_H
-#define RF_DATASET_UNIFY_H
+#ifndef RF_TABLE_UNIFY_H
+#define RF_TABLE_UNIFY_H
 
 #include "column/type.h"
 

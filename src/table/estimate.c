@@ -7,9 +7,9 @@
  * on where the files lie, so every process gets the same answer. */
 #include <stdlib.h>
 
-#include "dataset/files/files.h"
 #include "parquet/kernels.h"
 #include "parquet/statistics.h"
+#include "table/files.h"
 
 enum {
     USUAL_PAGE = 1 << 20,
@@ -93,7 +93,7 @@ static void add_pages(const rf_chunk *chunk, rf_column_cost *totals)
         chunk->data_pages > 0 ? data / chunk->data_pages : rf_min(data, USUAL_PAGE);
     /* Without an index, a list's pages must be opened to count their rows. */
     const bool walks = chunk->leaf->max_repetition > 0 && chunk->offset_index.size == 0;
-    add(&totals->place_bytes, rf_add_costs(dictionary, page));
+    add(&totals->scan_bytes, rf_add_costs(dictionary, page));
     add(&totals->seek_bytes, rf_add_costs(dictionary, (walks ? data : page) / 2));
     add(&totals->encoded_bytes, chunk->uncompressed_size);
 }
@@ -176,7 +176,7 @@ static rf_status add_node(const survey *job, const rf_type *type, const rf_node 
 static rf_status reckon(const rf_files *files, int32_t column, reckoning *group,
                         rf_column_cost *totals, rf_error *error)
 {
-    const rf_type *type = files->origin.schema->fields[column].type;
+    const rf_type *type = files->source.schema->fields[column].type;
     const rf_stored stored = rf_files_locate(files, column, group->group);
     if (stored.folder && stored.folder->text) {
         totals->seems_narrow = false;
@@ -204,14 +204,14 @@ static void count_text(const rf_column *column, tally *seen)
 }
 
 /* Reads more rows at a time as they prove small. Gives text a string, in FRACTIONs. */
-static rf_status sample_place(rf_place *place, rf_group_span rows, rf_column *scratch,
+static rf_status sample_place(rf_source_scan *scan, rf_group_span rows, rf_column *scratch,
                               int64_t *size, rf_error *error)
 {
     rf_column_clear(scratch);
     while (scratch->length < rows.count && rf_column_bytes(scratch) < SAMPLE_BYTES) {
         const int64_t step = rf_min(scratch->length + 1, rows.count - scratch->length);
         const rf_group_span next = {rows.group, rows.first + scratch->length, step};
-        RF_TRY(rf_files_read(place, 0, next, scratch, error));
+        RF_TRY(rf_files_read(scan, 0, next, scratch, error));
     }
     tally seen = {0};
     count_text(scratch, &seen);
@@ -219,7 +219,7 @@ static rf_status sample_place(rf_place *place, rf_group_span rows, rf_column *sc
     return RF_OK;
 }
 
-static rf_status sample(rf_place *place, rf_column *scratch, reckoning *group, rf_error *error)
+static rf_status sample(rf_source_scan *scan, rf_column *scratch, reckoning *group, rf_error *error)
 {
     const int64_t places = group->encoded > CHEAP_TO_SEEK ? 1 : rf_min(SAMPLE_PLACES, group->rows);
     const int64_t count = rf_min(SAMPLE_ROWS, group->rows / places);
@@ -228,7 +228,7 @@ static rf_status sample(rf_place *place, rf_column *scratch, reckoning *group, r
         const int64_t first = places > 1 ? rf_scale(group->rows - count, i, places - 1) : 0;
         int64_t size = 0;
         const rf_status status =
-            sample_place(place, (rf_group_span){group->group, first, count}, scratch, &size, error);
+            sample_place(scan, (rf_group_span){group->group, first, count}, scratch, &size, error);
         if (status == RF_DAMAGED || status == RF_INVALID)
             break; /* Whoever needs these rows will hear of it. */
         RF_TRY(status);
@@ -306,7 +306,7 @@ static void apply_samples(reckoning *groups, int64_t count)
     }
 }
 
-static rf_status resolve_doubts(const rf_origin *origin, int32_t column, reckoning *groups,
+static rf_status resolve_doubts(const rf_source *source, int32_t column, reckoning *groups,
                                 int64_t group_count, rf_error *error)
 {
     int64_t count = 0;
@@ -315,18 +315,18 @@ static rf_status resolve_doubts(const rf_origin *origin, int32_t column, reckoni
     if (count == 0)
         return RF_OK;
     qsort(groups, (size_t)group_count, sizeof *groups, compare_looks);
-    rf_place *place = NULL;
-    RF_TRY(rf_files_open_place(origin, &column, 1, NULL, &place, error));
+    rf_source_scan *scan = NULL;
+    RF_TRY(rf_files_open_scan(source, &column, 1, NULL, &scan, error));
     rf_column scratch = {0};
-    rf_status status = rf_column_init(&scratch, origin->schema->fields[column].type, error);
+    rf_status status = rf_column_init(&scratch, source->schema->fields[column].type, error);
     for (int taken = 0; status == RF_OK && taken < MAX_SAMPLES; taken++) {
         const int64_t next = next_sample(groups, count, taken < MIN_SAMPLES);
         if (next < 0)
             break;
-        status = sample(place, &scratch, &groups[next], error);
+        status = sample(scan, &scratch, &groups[next], error);
     }
     rf_column_free(&scratch);
-    rf_files_close_place(place);
+    rf_files_close_scan(scan);
     if (status == RF_OK)
         apply_samples(groups, count);
     return status;
@@ -365,23 +365,23 @@ static int64_t bytes_a_row(reckoning *groups, int64_t count)
     return rf_max(mean, HEAVY_BYTES / rf_max(heavy_rows, 1) / 2);
 }
 
-rf_status rf_files_estimate(const rf_origin *origin, int32_t column, const int64_t *groups,
+rf_status rf_files_estimate(const rf_source *source, int32_t column, const int64_t *groups,
                             int64_t group_count, rf_column_cost *cost, rf_error *error)
 {
     reckoning *reckonings = rf_alloc((size_t)group_count, sizeof *reckonings);
     if (!reckonings)
         return rf_out_of_memory(error);
-    *cost = (rf_column_cost){.seems_narrow = origin->schema->fields[column].type->width == 8};
+    *cost = (rf_column_cost){.seems_narrow = source->schema->fields[column].type->width == 8};
     rf_status status = RF_OK;
     for (int64_t i = 0; status == RF_OK && i < group_count; i++) {
-        reckonings[i] = (reckoning){groups[i], rf_group_size(origin, groups[i]), .sampled = -1};
-        status = reckon((const rf_files *)origin, column, &reckonings[i], cost, error);
+        reckonings[i] = (reckoning){groups[i], rf_group_size(source, groups[i]), .sampled = -1};
+        status = reckon((const rf_files *)source, column, &reckonings[i], cost, error);
     }
     if (status == RF_OK)
-        status = resolve_doubts(origin, column, reckonings, group_count, error);
+        status = resolve_doubts(source, column, reckonings, group_count, error);
     if (status == RF_OK) {
         cost->row_bytes = bytes_a_row(reckonings, group_count);
-        cost->place_bytes /= group_count;
+        cost->scan_bytes /= group_count;
         cost->seek_bytes /= group_count;
     }
     rf_free(reckonings);

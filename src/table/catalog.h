@@ -1,11 +1,11 @@
 /* The columns of many files, matched by name: each one's type, and where each file keeps it.
  * A column that cannot be agreed on is RF_UNREADABLE, which harms only those who use it. */
-#ifndef RF_DATASET_CATALOG_H
-#define RF_DATASET_CATALOG_H
+#ifndef RF_TABLE_CATALOG_H
+#define RF_TABLE_CATALOG_H
 
-#include "dataset/files/partitions.h"
 #include "io/storage.h"
 #include "parquet/footer.h"
+#include "table/partitions.h"
 
 /* All zeros may be freed. */
 typedef struct rf_catalog {
