@@ -10,6 +10,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "base/json_writer.h"
 #include "base/math.h"
 
 static const char SAMPLE[] = " {\"a\": [1, -2.5e1, [], {\"b\": null}], \"ok\": true, \"n\": 7,"
@@ -130,14 +131,40 @@ static void survives_every_failed_allocation(void **state)
     assert_int_equal(status, RF_OK);
 }
 
+static void assert_written(int indent, const char *expected)
+{
+    rf_json_writer json = {.indent = indent};
+    rf_json_open(&json, NULL, '{');
+    rf_json_string(&json, "a\"", "[");
+    rf_json_open(&json, "b", '[');
+    rf_json_integer(&json, NULL, -1);
+    rf_json_number(&json, NULL, 2);
+    rf_json_open(&json, NULL, '{');
+    rf_json_close(&json, '}');
+    rf_json_bool(&json, NULL, true);
+    rf_json_string(&json, NULL, NULL);
+    rf_json_close(&json, ']');
+    rf_json_hash(&json, "c", 255);
+    rf_json_close(&json, '}');
+    assert_string_equal(json.text.data, expected);
+    rf_builder_free(&json.text);
+}
+
+static void writes_as_python_does(void **state)
+{
+    (void)state;
+    assert_written(0, "{\"a\\\"\":\"[\",\"b\":[-1,2.0,{},true,null],\"c\":\"00000000000000ff\"}");
+    assert_written(1,
+                   "{\n \"a\\\"\": \"[\",\n \"b\": [\n  -1,\n  2.0,\n  {},\n  true,\n  null\n ],\n"
+                   " \"c\": \"00000000000000ff\"\n}");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(reads_a_tree),
-        cmocka_unit_test(refuses_what_is_not_json),
-        cmocka_unit_test(any_bytes_round_trip),
-        cmocka_unit_test(numbers_round_trip),
-        cmocka_unit_test(survives_every_failed_allocation),
+        cmocka_unit_test(reads_a_tree),          cmocka_unit_test(refuses_what_is_not_json),
+        cmocka_unit_test(any_bytes_round_trip),  cmocka_unit_test(numbers_round_trip),
+        cmocka_unit_test(writes_as_python_does), cmocka_unit_test(survives_every_failed_allocation),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
