@@ -1,4 +1,4 @@
-"""Writes the samples that the C tests read. tests/c/test_cursor.c knows their values."""
+"""Writes the samples that the C tests read. tests/c/parquet/test_cursor.c knows their values."""
 
 from decimal import Decimal
 from pathlib import Path

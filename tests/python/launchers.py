@@ -12,8 +12,9 @@ from pathlib import Path
 
 import pytest
 
+from paths import EXAMPLES
+
 JOBS = Path(__file__).parent / "jobs"
-EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "MASTER_ADDR": "127.0.0.1", "OMP_NUM_THREADS": "1"}
 SECONDS = 600  # For one launch. Ray takes minutes on two cores that other tests share.
 

@@ -5,14 +5,14 @@ import shutil
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+from paths import ROOT
+
 CODECS = ["snappy", "zstd", "gzip", "brotli", "lz4"]
 ROWS = 5000
 # What is tested here is the packaging, so these builds save time on optimising.
@@ -109,9 +109,9 @@ def test_the_sdist_needs_no_codec_headers_and_no_avx2(dist, install_and_use, tmp
     )
     assert "vector instructions: none\n" in version
     assert f"through cramjam: {', '.join(CODECS)}\n" in version
-    tests = ["test_tfrecord.py", "test_parquet_pages.py::test_rows_continue_across_pages"]
+    tests = ["tfrecord", "parquet/test_parquet_pages.py::test_rows_continue_across_pages"]
     options = ["-p", "no:cacheprovider", f"--basetemp={tmp_path / 'tests'}"]
-    run(tmp_path / "env/bin/python", "-c", PYTEST, *options, *tests, cwd=Path(__file__).parent)
+    run(tmp_path / "env/bin/python", "-c", PYTEST, *options, *tests, cwd=ROOT / "tests/python")
 
 
 def test_a_git_url(dist, install_and_use, tmp_path):

@@ -3,7 +3,6 @@
 import json
 import pickle
 import time
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +10,10 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 import rowfeed as rf
+from paths import GOLDEN
 from rowfeed._progress import Progress
 from rowfeed.flight import Server
 
-GOLDEN = Path(__file__).resolve().parents[1] / "golden"
 COLUMNS = {
     "x": "standardize(impute(x, 'median'))",
     "code": "encode(tag)",

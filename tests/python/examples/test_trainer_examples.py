@@ -14,7 +14,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import OneHotEncoder
 
-from launchers import EXAMPLES, SECONDS, torchrun
+from launchers import SECONDS, torchrun
+from paths import EXAMPLES
 
 
 def area_of_scikit_learn(folder):

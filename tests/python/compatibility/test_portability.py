@@ -4,13 +4,14 @@
 """
 
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
-BUILD = Path(__file__).resolve().parents[2] / "build"
+from paths import ROOT
+
+BUILD = ROOT / "build"
 EXPRESSIONS = [
     "row",
     "hash(name, 1000)",

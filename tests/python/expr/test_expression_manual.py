@@ -2,13 +2,12 @@
 
 import json
 import re
-from pathlib import Path
 
 import pyarrow as pa
 
 import rowfeed as rf
+from paths import ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 PAGE = (ROOT / "docs/expressions.md").read_text()
 EXAMPLES = re.findall(r"\| `([^`]+)` \| `(\[[^`]+)` \|$", PAGE, re.MULTILINE)
 

@@ -1,9 +1,10 @@
 """The graph example learns, and loses no edge with its reader."""
 
 import re
-from pathlib import Path
 
-EXAMPLE = Path(__file__).resolve().parents[2] / "examples/graph.py"
+from paths import ROOT
+
+EXAMPLE = ROOT / "examples/graph.py"
 
 
 def test_the_graph_is_learned_from_readers(run_python):

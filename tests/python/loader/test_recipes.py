@@ -1,13 +1,13 @@
 """The next-item recipe against a loop in Python, and random transforms across a resume."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import rowfeed as rf
+from paths import ROOT
 from random_columns import number_lists
 from rowfeed.recipes import next_item
 
@@ -73,7 +73,7 @@ def test_bad_options_are_named(options):
 
 
 def test_the_manuals_random_transform_resumes_identically(write):
-    page = (Path(__file__).resolve().parents[2] / "docs/expressions.md").read_text()
+    page = (ROOT / "docs/expressions.md").read_text()
     names = {"np": np}
     exec(re.search(r"^LENGTH, .*?^    }$", page, re.DOTALL | re.MULTILINE)[0], names)
     ds = rf.Dataset(write({"items": [10 * n + np.arange(2 + n % 8) for n in range(60)]}))

@@ -3,15 +3,14 @@
 import hashlib
 import itertools
 import json
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import rowfeed as rf
+from paths import GOLDEN
 
-GOLDEN = Path(__file__).parents[1] / "golden"
 CASES = json.loads((GOLDEN / "loaders-v1.json").read_text())
 
 

@@ -4,14 +4,13 @@ import os
 import re
 import shlex
 import subprocess
-from pathlib import Path
 
 import numpy as np
 import pytest
 
 import rowfeed as rf
+from paths import ROOT
 
-ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build" / "release"
 STRICT = ["-Wall", "-Wextra", "-pedantic", "-Werror"]
 # Compiled programs hold these structs, so within a soname no size may change.

@@ -18,10 +18,10 @@ import pyarrow.parquet as pq
 import pytest
 
 import rowfeed as rf
+from paths import ROOT
 from rowfeed.cli import _COMMANDS, _parse, _plot, main
 
 COMMANDS = ["inspect", "head", "scan", "plan", "check", "convert", "serve"]
-ROOT = Path(__file__).resolve().parents[2]
 ROWFEED = [sys.executable, "-m", "rowfeed"]
 
 

@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import rowfeed as rf
-from launchers import EXAMPLES, JOBS, SECONDS, run_with_ray
+from launchers import JOBS, SECONDS, run_with_ray
+from paths import EXAMPLES
 
 pytestmark = pytest.mark.timeout(SECONDS + 30)
 ROWS = 257

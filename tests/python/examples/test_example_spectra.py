@@ -3,9 +3,10 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
-EXAMPLE = Path(__file__).resolve().parents[2] / "examples" / "spectra.py"
+from paths import ROOT
+
+EXAMPLE = ROOT / "examples" / "spectra.py"
 
 
 def test_the_model_learns(tmp_path):

@@ -11,11 +11,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
+from test_lightning_resume import Recorder, make_trainer, pytestmark  # noqa: F401
 
 import rowfeed as rf
 from launchers import JOBS, free_port, run
 from rowfeed.lightning import DataModule, PredictionWriter
-from test_lightning_resume import Recorder, make_trainer, pytestmark  # noqa: F401
 
 
 class Predictor(lightning.LightningModule):
