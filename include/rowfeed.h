@@ -98,6 +98,12 @@ typedef struct rf_error {
     char message[2040];
 } rf_error;
 
+/* Receives what a user should know, though the work goes on. Any thread may call it. */
+typedef void (*rf_warning_function)(void *context, const char *message);
+
+/* For the whole process. With NULL, the default, warnings go to stderr. */
+RF_API void rf_set_warning_handler(rf_warning_function function, void *context);
+
 /* Bytes that the library made. A NUL follows them, so JSON is also a C string. */
 typedef struct rf_bytes {
     char *data;

@@ -97,6 +97,13 @@ bool rf_py_work_end(rf_py_work *work, rf_status status);
 /* The same for a call that makes `bytes`, which it frees in that case. */
 bool rf_py_work_end_bytes(rf_py_work *work, rf_status status, rf_bytes *bytes);
 
+/* ---- warnings.c ---- */
+
+bool rf_py_warnings_init(void);
+/* Raises the warnings that the engine has given. False if a filter made one an exception.
+ * rf_py_work_end, progress reports and an iterator's fetch do it. */
+bool rf_py_raise_warnings(void);
+
 /* ---- arguments.c: `keep` is a list that owns whatever the results point to ---- */
 
 /* "O&" converters to a borrowed `const char *`; the second reads None as NULL. */

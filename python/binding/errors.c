@@ -108,7 +108,7 @@ static bool report_progress(void *context, const char *stage, int64_t done, int6
     PyGILState_STATE gil;
     if (work->raised.type || !rf_py_enter(&gil))
         return false;
-    if (PyErr_CheckSignals() == 0 && work->progress) {
+    if (PyErr_CheckSignals() == 0 && rf_py_raise_warnings() && work->progress) {
         PyObject *result =
             PyObject_CallFunction(work->progress, "sLL", stage, (long long)done, (long long)total);
         Py_XDECREF(result);
@@ -127,7 +127,7 @@ void rf_py_work_begin(rf_py_work *work, int threads, PyObject *progress)
 
 bool rf_py_work_end(rf_py_work *work, rf_status status)
 {
-    if (raise_held(&work->raised) || raise_held(&interruption))
+    if (raise_held(&work->raised) || raise_held(&interruption) || !rf_py_raise_warnings())
         return false;
     if (status != RF_OK)
         rf_py_raise(&work->error);

@@ -110,7 +110,7 @@ static bool wait_for_batch(iterator *self, double timeout, rf_batch *batch, rf_s
         RF_PY_BLOCKING(*status = rf_iterator_fetch(self->iterator, slice, batch, error));
         if (*status != RF_TIMEOUT || last)
             return true;
-        if (PyErr_CheckSignals() < 0 || !check_open(self))
+        if (PyErr_CheckSignals() < 0 || !rf_py_raise_warnings() || !check_open(self))
             return false;
     }
 }
@@ -128,13 +128,13 @@ static PyObject *fetch(iterator *self, double timeout)
     rf_batch batch;
     rf_error error;
     rf_status status;
-    if (!wait_for_batch(self, timeout, &batch, &status, &error))
+    if (!rf_py_raise_warnings() || !wait_for_batch(self, timeout, &batch, &status, &error))
         return NULL;
     switch (status) {
     case RF_OK:
         return build(self, &batch);
     case RF_END:
-        return Py_NewRef(Py_None);
+        return rf_py_raise_warnings() ? Py_NewRef(Py_None) : NULL;
     case RF_NEEDS_ROWS:
         return Py_NewRef(rf_py_needs_rows);
     default:
@@ -179,6 +179,8 @@ static PyObject *iterator_next(iterator *self, PyObject *timeout)
 PyObject *rf_py_iterator_ready(PyObject *iterator_object)
 {
     iterator *self = (iterator *)iterator_object;
+    if (!rf_py_raise_warnings())
+        return NULL;
     if (self->closed || self->busy || self->forks != rf_py_forks() || rf_py_threads_may_call())
         return NULL;
     rf_batch batch;

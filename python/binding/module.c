@@ -49,7 +49,7 @@ static PyObject *stopping(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)
 static PyObject *stop_callbacks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 {
     rf_py_stop_callbacks();
-    return Py_NewRef(Py_None);
+    return rf_py_raise_warnings() ? Py_NewRef(Py_None) : NULL;
 }
 
 static PyObject *codec_is_native(PyObject *Py_UNUSED(module), PyObject *argument)
@@ -127,7 +127,8 @@ PyMODINIT_FUNC PyInit__engine(void)
         .m_methods = functions,
     };
     PyObject *module = PyModule_Create(&definition);
-    if (module && !(add_members(module) && rf_py_numpy_init() && rf_py_callbacks_init()))
+    if (module && !(add_members(module) && rf_py_numpy_init() && rf_py_callbacks_init() &&
+                    rf_py_warnings_init()))
         Py_CLEAR(module);
     return module;
 }

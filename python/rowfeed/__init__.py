@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from rowfeed import _codecs, _engine, recipes
 from rowfeed._batch import Batch, Jagged
 from rowfeed._dataset import Dataset
-from rowfeed._errors import Error
+from rowfeed._errors import Error, RowfeedWarning
 from rowfeed._loader import Loader
 from rowfeed._mix import Mix
 from rowfeed._schema import Schema
@@ -49,6 +49,7 @@ __all__ = [
     "Mix",
     "Preprocessor",
     "Role",
+    "RowfeedWarning",
     "Schema",
     "Writer",
     "recipes",

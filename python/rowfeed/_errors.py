@@ -1,6 +1,8 @@
 """rowfeed's exceptions. Each is an `Error` and also the built-in that a caller would catch."""
 
 import importlib
+import inspect
+import warnings
 from errno import EACCES, EEXIST, ENOENT, ETIMEDOUT, errorcode
 from typing import Any, ClassVar
 
@@ -112,6 +114,18 @@ class MissingPackageError(Error, ImportError):
     """An optional package is not installed."""
 
     status = 10
+
+
+class RowfeedWarning(UserWarning):
+    """The category of rowfeed's warnings, for `warnings.filterwarnings`."""
+
+
+def warn(message: str) -> None:
+    """Gives a warning that points at the nearest line outside rowfeed."""
+    frame, level = inspect.currentframe(), 1
+    while frame and frame.f_back and frame.f_globals.get("__name__", "").startswith("rowfeed."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, RowfeedWarning, stacklevel=level)
 
 
 _BY_STATUS = {
