@@ -185,8 +185,8 @@ const char *rf_dataset_path_of(const rf_dataset *dataset, int64_t row)
     return path_of_group(dataset->source, selection->groups[block]);
 }
 
-void rf_dataset_locate(const rf_dataset *dataset, const int64_t *rows, int64_t count,
-                       int64_t *source_rows)
+void rf_dataset_source_rows(const rf_dataset *dataset, const int64_t *rows, int64_t count,
+                            int64_t *source_rows)
 {
     const rf_selection *selection = dataset->selection;
     const rf_source *source = dataset->source;
@@ -199,7 +199,7 @@ void rf_dataset_locate(const rf_dataset *dataset, const int64_t *rows, int64_t c
         const int64_t block = rf_find_run(selection->starts, selection->block_count, rows[i]);
         source_rows[i] =
             source->group_starts[selection->groups[block]] +
-            rf_kept_select(&selection->kept[block], rows[i] - selection->starts[block]);
+            rf_row_bitmap_select(&selection->kept[block], rows[i] - selection->starts[block]);
     }
 }
 

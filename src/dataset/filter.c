@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "dataset/fault.h"
+#include "dataset/row_error.h"
 #include "io/storage.h"
 
 enum {
@@ -59,7 +59,7 @@ static rf_status prune_block(void *context, int64_t item, int worker, rf_error *
     const rf_source *source = job->dataset->source;
     const rf_selection *selection = job->dataset->selection;
     const int64_t block = job->blocks[item];
-    const rf_kept *kept = &selection->kept[block];
+    const rf_row_bitmap *kept = &selection->kept[block];
     const int64_t size = rf_block_size(selection, block);
     rf_candidates *candidates = &job->candidates[item];
     rf_mask *mask = &job->masks[block];
@@ -82,8 +82,8 @@ static rf_status prune_block(void *context, int64_t item, int worker, rf_error *
     size_t doubt_count = 0;
     for (size_t i = 0; i < candidates->count; i++) {
         const struct rf_candidate run = candidates->runs[i];
-        const int64_t first = rf_kept_rank(kept, run.first);
-        const int64_t count = rf_kept_rank(kept, run.first + run.count) - first;
+        const int64_t first = rf_row_bitmap_rank(kept, run.first);
+        const int64_t count = rf_row_bitmap_rank(kept, run.first + run.count) - first;
         if (run.match == RF_MATCH_ALL)
             set_bits(mask->bits, first, count);
         else
@@ -151,7 +151,7 @@ static rf_status test_rows(const evaluation *job, workspace *tester, rf_rows row
 
     uint8_t keep[MAX_STEP_ROWS];
     if (rf_predicate_run(job->dataset->program, inputs, keep, error) != RF_OK)
-        return rf_blame_row(job->dataset, rows.first, error);
+        return rf_error_name_file(job->dataset, rows.first, error);
     const int64_t first = rows.first - job->dataset->selection->starts[rows.block];
     merge_bits(job->masks[rows.block].bits, first, keep, rows.count);
 

@@ -51,8 +51,8 @@ rf_status rf_dataset_adopt_costs(rf_dataset *dataset, const rf_costs *costs, rf_
 uint64_t rf_dataset_fingerprint(const rf_dataset *dataset);
 
 /* Turns the dataset's row numbers into the source's. The two arrays may be the same. */
-void rf_dataset_locate(const rf_dataset *dataset, const int64_t *rows, int64_t count,
-                       int64_t *source_rows);
+void rf_dataset_source_rows(const rf_dataset *dataset, const int64_t *rows, int64_t count,
+                            int64_t *source_rows);
 
 /* The source's row group that holds a block. */
 int64_t rf_dataset_block_group(const rf_dataset *dataset, int64_t block);

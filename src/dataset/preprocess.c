@@ -1,19 +1,19 @@
-/* Fitting a preprocessor to a dataset, with one sweep for each round, and applying one. */
+/* Fitting a preprocessor to a dataset, with one scan for each round, and applying one. */
 #include <stdio.h>
 
 #include "dataset/internal.h"
-#include "dataset/sweep.h"
+#include "dataset/parallel_scan.h"
 #include "expr/fitting/fitting.h"
 #include "expr/fitting/preprocessor.h"
 #include "expr/symbols.h"
 
-static rf_status add_piece(void *fitting, int64_t first, rf_column *table, rf_error *error)
+static rf_status add_rows(void *fitting, int64_t first, rf_column *table, rf_error *error)
 {
     return rf_fitting_add(fitting, first, table, error);
 }
 
 static rf_status run_round(const rf_dataset *dataset, rf_fitting *fitting,
-                           const rf_program *program, const rf_sweep_options *options,
+                           const rf_program *program, const rf_parallel_scan_options *options,
                            rf_error *error)
 {
     if (rf_dataset_rows(dataset) == 0)
@@ -22,7 +22,7 @@ static rf_status run_round(const rf_dataset *dataset, rf_fitting *fitting,
                        "its where.");
     rf_dataset *subjects;
     RF_TRY(rf_dataset_with_program(dataset, rf_program_retain(program), &subjects, error));
-    const rf_status status = rf_sweep(subjects, options, add_piece, fitting, error);
+    const rf_status status = rf_parallel_scan(subjects, options, add_rows, fitting, error);
     rf_dataset_close(subjects);
     return status == RF_OK ? rf_fitting_end(fitting, options->work, error) : status;
 }
@@ -31,7 +31,7 @@ static rf_status run_rounds(const rf_dataset *dataset, rf_fitting *fitting, cons
                             rf_error *error)
 {
     char stage[32] = "fitting";
-    const rf_sweep_options options = {.outputs = true, .stage = stage, .work = work};
+    const rf_parallel_scan_options options = {.outputs = true, .stage = stage, .work = work};
     for (int pass = 2;; pass++) {
         const rf_program *program;
         RF_TRY(rf_fitting_begin(fitting, &program, error));

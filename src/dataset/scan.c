@@ -113,11 +113,11 @@ static rf_status read_kept(rf_scan *scan, int32_t column, const uint64_t *bits, 
 /* The rows of the row group from the first of `rows` to the last. */
 static rf_group_span span_of(const rf_selection *selection, rf_rows rows)
 {
-    const rf_kept *kept = &selection->kept[rows.block];
+    const rf_row_bitmap *kept = &selection->kept[rows.block];
     const int64_t n = rows.first - selection->starts[rows.block];
     assert(n >= 0 && rows.count > 0 && n + rows.count <= rf_block_size(selection, rows.block));
-    const int64_t first = rf_kept_select(kept, n);
-    const int64_t last = rf_kept_select(kept, n + rows.count - 1);
+    const int64_t first = rf_row_bitmap_select(kept, n);
+    const int64_t last = rf_row_bitmap_select(kept, n + rows.count - 1);
     return (rf_group_span){selection->groups[rows.block], first, last + 1 - first};
 }
 
@@ -190,7 +190,7 @@ void rf_scan_fetch(rf_scan *scan, const rf_rows *rows, int64_t count)
     rf_free(list.spans);
 }
 
-int64_t rf_scan_park(rf_scan *scan, int32_t column)
+int64_t rf_scan_suspend(rf_scan *scan, int32_t column)
 {
     return scan->functions->park ? scan->functions->park(scan->source_scan, column) : 0;
 }
@@ -201,7 +201,7 @@ void rf_scan_trim(rf_scan *scan, int32_t column)
         scan->functions->trim(scan->source_scan, column);
 }
 
-void rf_scan_rest(rf_scan *scan)
+void rf_scan_close_files(rf_scan *scan)
 {
     if (scan->functions->rest)
         scan->functions->rest(scan->source_scan);

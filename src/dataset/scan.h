@@ -34,10 +34,10 @@ void rf_scan_prefetch(rf_scan *scan, const rf_rows *rows, int64_t count, rf_pool
 void rf_scan_fetch(rf_scan *scan, const rf_rows *rows, int64_t count);
 
 /* For a column that is not read for a while: gives the bytes that are worth holding until then. */
-int64_t rf_scan_park(rf_scan *scan, int32_t column);
+int64_t rf_scan_suspend(rf_scan *scan, int32_t column);
 /* Frees them, and remembers the place. */
 void rf_scan_trim(rf_scan *scan, int32_t column);
 /* Lets go of open files once no column is being read, so that idle scans hold no descriptors. */
-void rf_scan_rest(rf_scan *scan);
+void rf_scan_close_files(rf_scan *scan);
 
 #endif

@@ -37,7 +37,7 @@ int64_t rf_bits_find(const uint64_t *bits, int64_t from, int64_t stop, bool valu
     return stop;
 }
 
-int64_t rf_kept_select(const rf_kept *kept, int64_t n)
+int64_t rf_row_bitmap_select(const rf_row_bitmap *kept, int64_t n)
 {
     if (!kept->bits)
         return n;
@@ -52,7 +52,7 @@ int64_t rf_kept_select(const rf_kept *kept, int64_t n)
     return at * 64 + __builtin_ctzll(word);
 }
 
-int64_t rf_kept_rank(const rf_kept *kept, int64_t row)
+int64_t rf_row_bitmap_rank(const rf_row_bitmap *kept, int64_t row)
 {
     if (!kept->bits)
         return row;
@@ -125,14 +125,14 @@ static rf_selection *new_selection(int64_t capacity, const rf_identity *identity
     selection->identity.where = join_filters(identity, where);
     selection->starts = rf_alloc((size_t)capacity + 1, sizeof(int64_t));
     selection->groups = rf_alloc((size_t)capacity + 1, sizeof(int64_t));
-    selection->kept = rf_alloc((size_t)capacity + 1, sizeof(rf_kept));
+    selection->kept = rf_alloc((size_t)capacity + 1, sizeof(rf_row_bitmap));
     if (selection->identity.where && selection->starts && selection->groups && selection->kept)
         return selection;
     rf_selection_release(selection);
     return NULL;
 }
 
-static rf_kept *add_block(rf_selection *selection, int64_t group, int64_t size, int64_t kept)
+static rf_row_bitmap *add_block(rf_selection *selection, int64_t group, int64_t size, int64_t kept)
 {
     const int64_t block = selection->block_count++;
     selection->groups[block] = group;
@@ -166,7 +166,7 @@ static void deposit(const uint64_t *outer, const uint64_t *mask, int64_t words, 
     }
 }
 
-static rf_status narrow_block(const rf_kept *outer, const uint64_t *mask, rf_kept *kept,
+static rf_status narrow_block(const rf_row_bitmap *outer, const uint64_t *mask, rf_row_bitmap *kept,
                               rf_error *error)
 {
     if (!outer->bits && !mask)
@@ -214,7 +214,8 @@ rf_status rf_selection_narrow(const rf_selection *parent, const rf_mask *masks, 
         assert(masks[i].known);
         if (masks[i].kept == 0)
             continue;
-        rf_kept *kept = add_block(narrow, parent->groups[i], parent->kept[i].size, masks[i].kept);
+        rf_row_bitmap *kept =
+            add_block(narrow, parent->groups[i], parent->kept[i].size, masks[i].kept);
         if (narrow_block(&parent->kept[i], masks[i].bits, kept, error) != RF_OK) {
             rf_selection_release(narrow);
             return error->status;
@@ -234,7 +235,7 @@ static void extract(const uint64_t *outer, const uint64_t *bits, int64_t words, 
     }
 }
 
-static bool recover_mask(const rf_kept *outer, int64_t outer_rows, const rf_kept *kept,
+static bool recover_mask(const rf_row_bitmap *outer, int64_t outer_rows, const rf_row_bitmap *kept,
                          rf_mask *mask)
 {
     if (mask->kept == outer_rows)

@@ -12,18 +12,18 @@ typedef struct rf_mask {
     uint64_t *bits; /* NULL if it keeps all or none. Bits past the last row are 0. */
 } rf_mask;
 
-typedef struct rf_kept {
+typedef struct rf_row_bitmap {
     int64_t size;   /* The row group's rows. */
     uint64_t *bits; /* NULL if all are kept. */
     int64_t *ranks;
-} rf_kept;
+} rf_row_bitmap;
 
 typedef struct rf_selection {
     _Atomic int64_t references;
     int64_t block_count;
     int64_t *starts; /* Each block's first row, then the number of rows. */
     int64_t *groups; /* Each block's row group. */
-    rf_kept *kept;
+    rf_row_bitmap *kept;
     rf_identity identity;
     struct rf_selection *parent; /* What it was narrowed from, or NULL. */
     uint64_t key;                /* Tells it from other selections of the source. */
@@ -39,9 +39,9 @@ rf_selection *rf_selection_retain(const rf_selection *selection);
 void rf_selection_release(rf_selection *selection);
 
 /* The place in its row group of the nth kept row. */
-int64_t rf_kept_select(const rf_kept *kept, int64_t n);
+int64_t rf_row_bitmap_select(const rf_row_bitmap *kept, int64_t n);
 /* How many of the rows before `row`, which may be the group's size, are kept. */
-int64_t rf_kept_rank(const rf_kept *kept, int64_t row);
+int64_t rf_row_bitmap_rank(const rf_row_bitmap *kept, int64_t row);
 
 /* The first bit from `from` on that equals `value`, or `stop` if there is none before it. */
 int64_t rf_bits_find(const uint64_t *bits, int64_t from, int64_t stop, bool value);

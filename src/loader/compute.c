@@ -1,7 +1,7 @@
 /* From a batch's source columns to its outputs. By now its rows come from many files, so after a
  * failure the file of the row at fault is found through the order. */
 #include "column/dense.h"
-#include "dataset/fault.h"
+#include "dataset/row_error.h"
 #include "loader/feed.h"
 
 void rf_legs_rows(rf_finder *finder, const rf_leg *legs, int64_t first, int64_t count,
@@ -26,7 +26,7 @@ static rf_status name_file(const rf_job *job, int64_t first, int64_t row, rf_err
     if (rf_finder_init(&finder, &plan->order, &ignored) == RF_OK && row >= 0)
         rf_legs_rows(&finder, job->legs, first + row, 1, &in_dataset);
     rf_finder_free(&finder);
-    return rf_blame_row(plan->input->dataset, in_dataset, error);
+    return rf_error_name_file(plan->input->dataset, in_dataset, error);
 }
 
 rf_status rf_apply_layout(const rf_feed_plan *plan, rf_column *outputs, rf_error *error)
@@ -46,5 +46,6 @@ rf_status rf_compute_batch(const rf_job *job, int64_t first, rf_column *sources,
     rf_column_free(sources);
     RF_TRY(status);
     status = rf_apply_layout(plan, outputs, error);
-    return status == RF_INVALID ? name_file(job, first, rf_refused_row(outputs), error) : status;
+    return status == RF_INVALID ? name_file(job, first, rf_refused_null_row(outputs), error)
+                                : status;
 }

@@ -91,7 +91,7 @@ static void end_lane(rf_lane *lane)
     rf_window *window = lane->window;
     decoder *self = window->owner;
     place *used = &self->places[lane->place];
-    rf_scan_rest(used->scan);
+    rf_scan_close_files(used->scan);
     for (size_t i = lane->first_piece; i < lane->first_piece + lane->piece_count; i++) {
         rf_buffer_release(&window->pieces[i].places);
         if (!self->layout.any_whole)
@@ -113,7 +113,7 @@ static void park_column(decoder *self, const rf_lane *lane, int32_t column)
     const rf_rows *last = &lane->window->segments[lane->first_segment + lane->segment_count - 1];
     const bool in_block =
         last->first + last->count < self->feed->plan.order.block_starts[last->block + 1];
-    int64_t held = rf_scan_park(used->scan, column);
+    int64_t held = rf_scan_suspend(used->scan, column);
     if (!in_block || self->held + held - used->held[column] > self->budget) {
         rf_scan_trim(used->scan, column);
         held = 0;

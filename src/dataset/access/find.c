@@ -7,8 +7,8 @@
 #include "column/numbers.h"
 #include "column/value_text.h"
 #include "dataset/access/memo.h"
-#include "dataset/memory/resident.h"
-#include "dataset/sweep.h"
+#include "dataset/memory/memory_table.h"
+#include "dataset/parallel_scan.h"
 
 enum { ROW_BITS = 40, HASHES_AHEAD = 64, ROWS_A_REPORT = 1 << 21 };
 
@@ -17,7 +17,7 @@ enum { ROW_BITS = 40, HASHES_AHEAD = 64, ROWS_A_REPORT = 1 << 21 };
 typedef struct value_index {
     rf_memo memo;
     int32_t output;
-    rf_resident *values;
+    rf_memory_table *values;
     uint64_t *slots; /* 0, or a row + 1 below the hash's top bits. */
     uint64_t slot_mask;
 } value_index;
@@ -82,17 +82,19 @@ static uint64_t *probe(const value_index *index, key value, uint64_t hash)
         if ((*slot ^ hash) >> ROW_BITS)
             continue;
         const int64_t row = (int64_t)(*slot & ROW_MASK) - 1;
-        const rf_piece *piece = &index->values->pieces[rf_resident_piece_of(index->values, row)];
-        if (keys_equal(value, key_at(piece->table.children, row - piece->first)))
+        const rf_record_batch *batch =
+            &index->values->batches[rf_memory_table_batch_of(index->values, row)];
+        if (keys_equal(value, key_at(batch->table.children, row - batch->first)))
             return slot;
     }
 }
 
 /* ---- Building ---- */
 
-static void insert_rows(value_index *index, const rf_piece *piece, int64_t first, int64_t count)
+static void insert_rows(value_index *index, const rf_record_batch *batch, int64_t first,
+                        int64_t count)
 {
-    const rf_column *column = piece->table.children;
+    const rf_column *column = batch->table.children;
     key values[HASHES_AHEAD];
     uint64_t hashes[HASHES_AHEAD];
     for (int64_t i = 0; i < count; i++) {
@@ -105,7 +107,7 @@ static void insert_rows(value_index *index, const rf_piece *piece, int64_t first
             continue;
         uint64_t *slot = probe(index, values[i], hashes[i]);
         if (*slot == 0)
-            *slot = (hashes[i] & ~ROW_MASK) | (uint64_t)(piece->first + first + i + 1);
+            *slot = (hashes[i] & ~ROW_MASK) | (uint64_t)(batch->first + first + i + 1);
     }
 }
 
@@ -117,12 +119,12 @@ static rf_status fill_slots(value_index *index, int64_t rows, const rf_work *wor
     if ((uint64_t)rows >= ROW_MASK || !(index->slots = rf_alloc(count, sizeof *index->slots)))
         return rf_out_of_memory(error);
     index->slot_mask = count - 1;
-    for (size_t i = 0; i < index->values->piece_count; i++) {
-        const rf_piece *piece = &index->values->pieces[i];
-        for (int64_t row = 0; row < piece->table.length; row += HASHES_AHEAD) {
-            if ((piece->first + row) % ROWS_A_REPORT >= ROWS_A_REPORT - HASHES_AHEAD)
-                RF_TRY(rf_report(work, "indexing", piece->first + row, rows, error));
-            insert_rows(index, piece, row, rf_min(HASHES_AHEAD, piece->table.length - row));
+    for (size_t i = 0; i < index->values->batch_count; i++) {
+        const rf_record_batch *batch = &index->values->batches[i];
+        for (int64_t row = 0; row < batch->table.length; row += HASHES_AHEAD) {
+            if ((batch->first + row) % ROWS_A_REPORT >= ROWS_A_REPORT - HASHES_AHEAD)
+                RF_TRY(rf_report(work, "indexing", batch->first + row, rows, error));
+            insert_rows(index, batch, row, rf_min(HASHES_AHEAD, batch->table.length - row));
         }
     }
     return RF_OK;
@@ -145,8 +147,9 @@ static rf_status build_index(value_index *index, const rf_dataset *alone, const 
                        "column \"%s\" is %s, and find needs one value a row. Select a field or "
                        "an item of it first.",
                        field->name, rf_type_name(field->type).text);
-    const rf_sweep_options options = {.outputs = true, .stage = "reading keys", .work = work};
-    RF_TRY(rf_resident_decode(alone, &options, &index->values, error));
+    const rf_parallel_scan_options options = {
+        .outputs = true, .stage = "reading keys", .work = work};
+    RF_TRY(rf_memory_table_decode(alone, &options, &index->values, error));
     return fill_slots(index, rf_dataset_rows(alone), work, error);
 }
 

@@ -8,9 +8,9 @@
 #include "column/arrow.h"
 #include "column/dense.h"
 #include "dataset/access/memo.h"
-#include "dataset/fault.h"
-#include "dataset/memory/resident.h"
-#include "dataset/sweep.h"
+#include "dataset/memory/memory_table.h"
+#include "dataset/parallel_scan.h"
+#include "dataset/row_error.h"
 #include "io/storage.h"
 
 #define MOST_PARKED_BYTES (128 * RF_MIB)
@@ -89,9 +89,9 @@ static rf_status find_parking(const rf_dataset *dataset, parking **found, rf_err
 
 /* ---- From files ---- */
 
-typedef struct wish {
+typedef struct row_request {
     int64_t row, position;
-} wish;
+} row_request;
 
 /* Distinct rows in whole blocks, which share a scan. */
 typedef struct segment {
@@ -106,17 +106,17 @@ typedef struct taking {
     const rf_dataset *dataset;
     int32_t columns;
     int64_t count;
-    wish *wishes;      /* Sorted by row. NULL if the rows were asked for in order, each once. */
-    int64_t *distinct; /* Their rows. */
+    row_request *requests; /* Sorted by row. NULL if the rows were asked for in order, each once. */
+    int64_t *distinct;     /* Their rows. */
     segment *segments;
     int64_t segment_count;
     bool parks; /* The first segment's scan will be kept. */
 } taking;
 
-static int compare_wishes(const void *left, const void *right)
+static int compare_requests(const void *left, const void *right)
 {
-    const int64_t a = ((const wish *)left)->row;
-    const int64_t b = ((const wish *)right)->row;
+    const int64_t a = ((const row_request *)left)->row;
+    const int64_t b = ((const row_request *)right)->row;
     return (a > b) - (a < b);
 }
 
@@ -136,18 +136,18 @@ static rf_status sort_rows(taking *job, const int64_t **rows, int64_t *count, rf
         ascending++;
     if (ascending == job->count)
         return RF_OK;
-    job->wishes = rf_alloc((size_t)job->count, sizeof *job->wishes);
+    job->requests = rf_alloc((size_t)job->count, sizeof *job->requests);
     job->distinct = rf_alloc((size_t)job->count, sizeof *job->distinct);
-    if (!job->wishes || !job->distinct)
+    if (!job->requests || !job->distinct)
         return rf_out_of_memory(error);
     for (int64_t i = 0; i < job->count; i++)
-        job->wishes[i] = (wish){asked[i], i};
-    qsort(job->wishes, (size_t)job->count, sizeof *job->wishes, compare_wishes);
+        job->requests[i] = (row_request){asked[i], i};
+    qsort(job->requests, (size_t)job->count, sizeof *job->requests, compare_requests);
     *rows = job->distinct;
     *count = 0;
     for (int64_t i = 0; i < job->count; i++)
-        if (i == 0 || job->wishes[i - 1].row != job->wishes[i].row)
-            job->distinct[(*count)++] = job->wishes[i].row;
+        if (i == 0 || job->requests[i - 1].row != job->requests[i].row)
+            job->distinct[(*count)++] = job->requests[i].row;
     return RF_OK;
 }
 
@@ -214,10 +214,10 @@ static rf_status read_item(void *context, int64_t item, int worker, rf_error *er
     if (status == RF_OK)
         status = read_rows(job->dataset, part, column, &scratch, error);
     rf_column_free(&scratch);
-    if (!job->parks || rf_scan_park(part->scan, column) > MOST_PARKED_BYTES / job->columns)
+    if (!job->parks || rf_scan_suspend(part->scan, column) > MOST_PARKED_BYTES / job->columns)
         rf_scan_trim(part->scan, column);
     if (--part->columns_left == 0)
-        rf_scan_rest(part->scan);
+        rf_scan_close_files(part->scan);
     return status;
 }
 
@@ -252,32 +252,32 @@ static rf_status read_segments(taking *job, parking *lot, const rf_work *work, r
 static int64_t plan_spans(const taking *job, rf_span *spans)
 {
     const segment *part = job->segments;
-    if (!job->wishes) {
+    if (!job->requests) {
         for (int64_t i = 0; i < job->segment_count; i++)
             spans[i] = (rf_span){part[i].table.children, 0, part[i].count};
         return job->segment_count;
     }
     for (int64_t i = 0, at = 0; i < job->count; i++) {
-        at += part->rows[at] != job->wishes[i].row;
+        at += part->rows[at] != job->requests[i].row;
         if (at == part->count) {
             part++;
             at = 0;
         }
-        spans[job->wishes[i].position] = (rf_span){part->table.children, at, 1};
+        spans[job->requests[i].position] = (rf_span){part->table.children, at, 1};
     }
     return job->count;
 }
 
 static rf_status arrange(taking *job, rf_column *sources, rf_error *error)
 {
-    if (!job->wishes && job->segment_count == 1) {
+    if (!job->requests && job->segment_count == 1) {
         rf_column_free(sources);
         *sources = job->segments->table;
         job->segments->table = (rf_column){0};
         return RF_OK;
     }
     rf_span *spans =
-        rf_alloc((size_t)(job->wishes ? job->count : job->segment_count), sizeof *spans);
+        rf_alloc((size_t)(job->requests ? job->count : job->segment_count), sizeof *spans);
     if (!spans)
         return rf_out_of_memory(error);
     const int64_t count = plan_spans(job, spans);
@@ -315,7 +315,7 @@ static rf_status take_from_files(const rf_dataset *dataset, const int64_t *rows,
     }
     rf_free(job.segments);
     rf_free(job.distinct);
-    rf_free(job.wishes);
+    rf_free(job.requests);
     return status;
 }
 
@@ -368,20 +368,21 @@ rf_status rf_dataset_take(const rf_dataset *dataset, const int64_t *rows, size_t
     rf_column outputs = {0};
     rf_arena arena = {0};
     rf_status status = take_sources(dataset, rows, count, work, &sources, error);
-    int64_t fault = -1;
+    int64_t failed_row = -1;
     if (status == RF_OK) {
         status = rf_dataset_compute(dataset, &sources, &outputs, error);
-        fault = status == RF_INVALID ? rf_failing_row(dataset, &sources, error) : -1;
+        failed_row = status == RF_INVALID ? rf_failing_row(dataset, &sources, error) : -1;
     }
     rf_column_free(&sources); /* So that the outputs are their buffers' only users. */
     if (status == RF_OK && layout == RF_LAYOUT_DENSE) {
         const rf_type *dense = rf_dense_type(&arena, outputs.type);
         status = dense ? rf_densify(&outputs, dense, error) : rf_out_of_memory(error);
-        fault = status == RF_INVALID ? rf_refused_row(&outputs) : -1;
+        failed_row = status == RF_INVALID ? rf_refused_null_row(&outputs) : -1;
     }
-    if (fault >= 0)
-        status = rf_blame_row(
-            dataset, rows[fault] + (rows[fault] < 0 ? rf_dataset_rows(dataset) : 0), error);
+    if (failed_row >= 0)
+        status = rf_error_name_file(
+            dataset, rows[failed_row] + (rows[failed_row] < 0 ? rf_dataset_rows(dataset) : 0),
+            error);
     if (status == RF_OK)
         status = rf_export_column(&outputs, layout, array, error);
     rf_column_free(&outputs);

@@ -2,7 +2,7 @@
  *
  * The cache is written as a hidden draft and renamed when it is whole. The draft is also the lock:
  * whoever holds its flock may write, rename or remove it. The system drops the lock when its holder
- * dies, so the draft of a killed builder is simply taken over or swept away. */
+ * dies, so the draft of a killed builder is simply taken over or removed. */
 #include <assert.h>
 #include <dirent.h>
 #include <errno.h>
@@ -17,7 +17,7 @@
 #include "column/digest.h"
 #include "dataset/internal.h"
 #include "dataset/memory/cache_file.h"
-#include "dataset/sweep.h"
+#include "dataset/parallel_scan.h"
 #include "io/output.h"
 
 #define DRAFT_PREFIX ".rowfeed-"
@@ -37,18 +37,18 @@ static rf_status digest_rows(void *context, int64_t item, int worker, rf_error *
     (void)worker;
     (void)error;
     digesting *job = context;
-    const rf_resident *resident = (const rf_resident *)job->dataset->source;
+    const rf_memory_table *memory = (const rf_memory_table *)job->dataset->source;
     const int32_t columns = rf_dataset_source_type(job->dataset)->field_count;
     const int32_t field = job->dataset->columns[item % columns];
     const uint64_t key = rf_scramble((uint64_t)field + 1);
     int64_t row = item / columns * DIGEST_ROWS;
-    const int64_t end = rf_min(row + DIGEST_ROWS, resident->piece_starts[resident->piece_count]);
+    const int64_t end = rf_min(row + DIGEST_ROWS, memory->batch_starts[memory->batch_count]);
     uint64_t sum = 0;
-    for (const rf_piece *piece = &resident->pieces[rf_resident_piece_of(resident, row)]; row < end;
-         piece++)
-        for (; row < rf_min(end, piece->first + piece->table.length); row++)
-            sum += rf_digest_row(key + (uint64_t)row, &piece->table.children[field],
-                                 row - piece->first);
+    for (const rf_record_batch *batch = &memory->batches[rf_memory_table_batch_of(memory, row)];
+         row < end; batch++)
+        for (; row < rf_min(end, batch->first + batch->table.length); row++)
+            sum += rf_digest_row(key + (uint64_t)row, &batch->table.children[field],
+                                 row - batch->first);
     job->sum += sum;
     return RF_OK;
 }
@@ -60,11 +60,11 @@ static rf_status make_key(const rf_dataset *dataset, const rf_work *work, uint64
     *key = rf_hash_bytes(RF_CACHE_VERSION, RF_VERSION, sizeof RF_VERSION);
     *key = rf_derive(*key, rf_dataset_fingerprint(dataset));
     *key = rf_digest_type(*key, rf_dataset_output_type(dataset));
-    const rf_resident *resident = (const rf_resident *)dataset->source;
-    if (rf_dataset_source_kind(dataset) != RF_SOURCE_MEMORY || !resident->foreign)
+    const rf_memory_table *memory = (const rf_memory_table *)dataset->source;
+    if (rf_dataset_source_kind(dataset) != RF_SOURCE_MEMORY || !memory->foreign)
         return RF_OK;
     digesting job = {.dataset = dataset};
-    const int64_t items = rf_ceil_div(resident->piece_starts[resident->piece_count], DIGEST_ROWS) *
+    const int64_t items = rf_ceil_div(memory->batch_starts[memory->batch_count], DIGEST_ROWS) *
                           rf_dataset_source_type(dataset)->field_count;
     RF_TRY(rf_parallel_for(items, digest_rows, &job, work, "hashing", error));
     *key = rf_derive(*key, job.sum);
@@ -96,17 +96,18 @@ static rf_status open_descriptor(const caching *job, int descriptor, bool is_new
                                  rf_dataset **result, rf_error *error)
 {
     const rf_cache_file file = {descriptor, job->path, job->key};
-    rf_resident *resident;
+    rf_memory_table *memory;
     rf_costs costs;
-    RF_TRY(rf_resident_like(job->dataset, rf_dataset_output_type(job->dataset), &resident, error));
-    resident->source.fingerprint = job->key;
-    rf_status status = rf_cache_map(&file, is_new, job->work, resident, &costs, error);
+    RF_TRY(
+        rf_memory_table_like(job->dataset, rf_dataset_output_type(job->dataset), &memory, error));
+    memory->source.fingerprint = job->key;
+    rf_status status = rf_cache_map(&file, is_new, job->work, memory, &costs, error);
     if (status != RF_OK) {
-        rf_source_release(&resident->source);
+        rf_source_release(&memory->source);
         return status;
     }
     rf_dataset *cached;
-    RF_TRY(rf_dataset_over(&resident->source, &cached, error));
+    RF_TRY(rf_dataset_over(&memory->source, &cached, error));
     status = adopt_costs(cached, costs, error);
     if (status == RF_OK)
         *result = cached;
@@ -158,7 +159,7 @@ static bool is_draft(const char *name)
 }
 
 /* Removes what killed builders left. A failure only leaves it there. */
-static void sweep_drafts(const caching *job)
+static void remove_stale_drafts(const caching *job)
 {
     DIR *folder = opendir(job->folder);
     if (!folder)
@@ -230,7 +231,7 @@ static rf_status write_draft(const caching *job, int descriptor, rf_error *error
 {
     if (ftruncate(descriptor, 0) != 0)
         return rf_fail_errno(error, errno, "write the cache", job->path);
-    sweep_drafts(job);
+    remove_stale_drafts(job);
     const rf_cache_file file = {descriptor, job->path, job->key};
     RF_TRY(rf_cache_write(&file, job->dataset, job->work, error));
     if (rename(job->draft_path, job->path) != 0)

@@ -1,7 +1,7 @@
-/* A header, then pieces in the order that they were finished, then a directory.
+/* A header, then batches in the order that they were finished, then a directory.
  *
- * A piece is the buffers of a table, depth first, each padded to ALIGNMENT. Its entry in the
- * directory is a piece_entry and a node_entry for each level of each column, from which the
+ * A batch is the buffers of a table, depth first, each padded to ALIGNMENT. Its entry in the
+ * directory is a batch_entry and a node_entry for each level of each column, from which the
  * buffers' places follow. So opening touches no row. All three parts have checksums.
  *
  * The file is written with pwrite and has no holes, so a full disk is an error, never a signal. */
@@ -14,7 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "dataset/sweep.h"
+#include "dataset/parallel_scan.h"
 #include "parquet/crc.h"
 
 /* Opening reads all of a smaller file; a larger one only if it was touched since it was written. */
@@ -33,11 +33,11 @@ typedef struct header {
     uint32_t directory_crc, header_crc;
 } header;
 
-_Static_assert(sizeof(header) % ALIGNMENT == 0, "pieces follow the header");
+_Static_assert(sizeof(header) % ALIGNMENT == 0, "batches follow the header");
 
-typedef struct piece_entry {
+typedef struct batch_entry {
     int64_t first, offset, size, crc;
-} piece_entry;
+} batch_entry;
 
 typedef struct node_entry {
     int64_t length;
@@ -111,28 +111,28 @@ static rf_status lay_out(const rf_column *column, rf_builder *nodes, rf_buffer *
     return RF_OK;
 }
 
-static rf_status write_piece(void *context, int64_t first, rf_column *table, rf_error *error)
+static rf_status write_batch(void *context, int64_t first, rf_column *table, rf_error *error)
 {
     writing *job = context;
-    piece_entry piece = {.first = first};
+    batch_entry batch = {.first = first};
     rf_builder nodes = {0};
     rf_buffer bytes = {0};
     const int64_t padding = (int64_t)3 * ALIGNMENT * table->type->field_count;
     rf_status status =
         rf_buffer_reserve(&bytes, (size_t)(rf_column_bytes(table) + padding), 0, error);
     if (status == RF_OK)
-        status = lay_out(table, &nodes, &bytes, &piece.size, error);
+        status = lay_out(table, &nodes, &bytes, &batch.size, error);
     if (status == RF_OK && nodes.failed)
         status = rf_out_of_memory(error);
     if (status == RF_OK) {
-        piece.crc = rf_crc32(0, bytes.data, (size_t)piece.size);
+        batch.crc = rf_crc32(0, bytes.data, (size_t)batch.size);
         pthread_mutex_lock(&job->mutex);
-        piece.offset = job->end;
-        job->end += piece.size;
-        rf_builder_add(&job->directory, &piece, sizeof piece);
+        batch.offset = job->end;
+        job->end += batch.size;
+        rf_builder_add(&job->directory, &batch, sizeof batch);
         rf_builder_add(&job->directory, nodes.data, nodes.size);
         pthread_mutex_unlock(&job->mutex);
-        status = write_at(job->file, bytes.data, piece.size, piece.offset, error);
+        status = write_at(job->file, bytes.data, batch.size, batch.offset, error);
     }
     rf_buffer_release(&bytes);
     rf_builder_free(&nodes);
@@ -173,8 +173,8 @@ rf_status rf_cache_write(const rf_cache_file *file, const rf_dataset *dataset, c
     const rf_costs *costs;
     RF_TRY(rf_dataset_costs(dataset, &costs, error));
     writing job = {.file = file, .mutex = PTHREAD_MUTEX_INITIALIZER, .end = sizeof(header)};
-    const rf_sweep_options options = {.outputs = true, .stage = "caching", .work = work};
-    rf_status status = rf_sweep(dataset, &options, write_piece, &job, error);
+    const rf_parallel_scan_options options = {.outputs = true, .stage = "caching", .work = work};
+    rf_status status = rf_parallel_scan(dataset, &options, write_batch, &job, error);
     if (status == RF_OK)
         status = write_ends(&job, costs, error);
     rf_builder_free(&job.directory);
@@ -188,7 +188,7 @@ typedef struct reading {
     const rf_cache_file *file;
     header head;
     rf_buffer directory, mapping;
-    int64_t entry_size; /* Of a piece and its nodes. */
+    int64_t entry_size; /* Of a batch and its nodes. */
 } reading;
 
 static rf_status damaged(const rf_cache_file *file, rf_error *error)
@@ -238,28 +238,28 @@ static rf_status read_ends(reading *job, int64_t file_size, rf_error *error)
     return RF_OK;
 }
 
-static const piece_entry *piece_at(const reading *job, int64_t index)
+static const batch_entry *batch_at(const reading *job, int64_t index)
 {
-    return (const piece_entry *)(job->directory.data + index * job->entry_size);
+    return (const batch_entry *)(job->directory.data + index * job->entry_size);
 }
 
 /* Reads instead of touching the mapping, so that the process does not seem to grow. */
-static rf_status check_piece(void *context, int64_t index, int worker, rf_error *error)
+static rf_status check_batch(void *context, int64_t index, int worker, rf_error *error)
 {
     (void)worker;
     const reading *job = context;
-    const piece_entry *piece = piece_at(job, index);
+    const batch_entry *batch = batch_at(job, index);
     rf_buffer bytes = {0};
     uint32_t crc = 0;
     rf_status status = rf_buffer_reserve(&bytes, CHECK_STEP_BYTES, 0, error);
-    for (int64_t done = 0; status == RF_OK && done < piece->size; done += CHECK_STEP_BYTES) {
-        const int64_t size = rf_min(CHECK_STEP_BYTES, piece->size - done);
-        status = read_at(job->file, bytes.data, size, piece->offset + done, error);
+    for (int64_t done = 0; status == RF_OK && done < batch->size; done += CHECK_STEP_BYTES) {
+        const int64_t size = rf_min(CHECK_STEP_BYTES, batch->size - done);
+        status = read_at(job->file, bytes.data, size, batch->offset + done, error);
         if (status == RF_OK)
             crc = rf_crc32(crc, bytes.data, (size_t)size);
     }
     rf_buffer_release(&bytes);
-    return status == RF_OK && crc != piece->crc ? damaged(job->file, error) : status;
+    return status == RF_OK && crc != batch->crc ? damaged(job->file, error) : status;
 }
 
 typedef struct mapping {
@@ -310,48 +310,48 @@ static bool attach(const reading *job, const node_entry **next, int64_t *offset,
     return true;
 }
 
-static rf_status add_piece(const reading *job, const piece_entry *piece, rf_resident *resident,
+static rf_status add_batch(const reading *job, const batch_entry *batch, rf_memory_table *memory,
                            rf_error *error)
 {
-    const node_entry *nodes = (const node_entry *)(piece + 1);
-    int64_t offset = piece->offset;
+    const node_entry *nodes = (const node_entry *)(batch + 1);
+    int64_t offset = batch->offset;
     rf_column table = {0};
-    rf_status status = rf_column_init(&table, resident->source.schema, error);
+    rf_status status = rf_column_init(&table, memory->source.schema, error);
     if (status == RF_OK)
         status = attach(job, &nodes, &offset, &table)
-                     ? rf_resident_add(resident, piece->first, &table, error)
+                     ? rf_memory_table_add(memory, batch->first, &table, error)
                      : damaged(job->file, error);
     rf_column_free(&table);
     return status;
 }
 
-static rf_status read_file(reading *job, bool is_new, const rf_work *work, rf_resident *resident,
+static rf_status read_file(reading *job, bool is_new, const rf_work *work, rf_memory_table *memory,
                            rf_error *error)
 {
     struct stat info;
     if (fstat(job->file->descriptor, &info) != 0)
         return rf_fail_errno(error, errno, "read the cache", job->file->path);
     RF_TRY(read_ends(job, info.st_size, error));
-    const int64_t pieces = job->head.directory_size / job->entry_size;
+    const int64_t batches = job->head.directory_size / job->entry_size;
     if (!is_new && (info.st_size <= ALWAYS_CHECKED_BYTES || info.st_mtime != job->head.modified))
-        RF_TRY(rf_parallel_for(pieces, check_piece, job, work, "checking the cache", error));
+        RF_TRY(rf_parallel_for(batches, check_batch, job, work, "checking the cache", error));
     RF_TRY(map_rows(job, error));
-    for (int64_t i = 0; i < pieces; i++)
-        RF_TRY(add_piece(job, piece_at(job, i), resident, error));
-    const rf_source *source = &resident->source;
+    for (int64_t i = 0; i < batches; i++)
+        RF_TRY(add_batch(job, batch_at(job, i), memory, error));
+    const rf_source *source = &memory->source;
     const rf_status status =
-        rf_resident_seal(resident, source->group_starts[source->group_count], error);
+        rf_memory_table_seal(memory, source->group_starts[source->group_count], error);
     return status == RF_DAMAGED ? damaged(job->file, error) : status;
 }
 
 rf_status rf_cache_map(const rf_cache_file *file, bool is_new, const rf_work *work,
-                       rf_resident *resident, rf_costs *costs, rf_error *error)
+                       rf_memory_table *memory, rf_costs *costs, rf_error *error)
 {
-    const int64_t nodes = count_nodes(resident->source.schema);
+    const int64_t nodes = count_nodes(memory->source.schema);
     reading job = {.file = file,
                    .entry_size =
-                       (int64_t)sizeof(piece_entry) + nodes * (int64_t)sizeof(node_entry)};
-    const rf_status status = read_file(&job, is_new, work, resident, error);
+                       (int64_t)sizeof(batch_entry) + nodes * (int64_t)sizeof(node_entry)};
+    const rf_status status = read_file(&job, is_new, work, memory, error);
     *costs = (rf_costs){.row_bytes = job.head.row_bytes,
                         .output_bytes = job.head.output_bytes,
                         .scan_bytes = job.head.scan_bytes,

@@ -3,7 +3,7 @@
 #ifndef RF_DATASET_CACHE_FILE_H
 #define RF_DATASET_CACHE_FILE_H
 
-#include "dataset/memory/resident.h"
+#include "dataset/memory/memory_table.h"
 
 /* Raise it when the file's layout, or a column's, changes. */
 enum { RF_CACHE_VERSION = 1 };
@@ -19,9 +19,9 @@ typedef struct rf_cache_file {
 rf_status rf_cache_write(const rf_cache_file *file, const rf_dataset *dataset, const rf_work *work,
                          rf_error *error);
 
-/* Maps the file as the pieces of `resident`, an empty likeness of the dataset, and tells that
+/* Maps the file as the batches of `memory`, an empty likeness of the dataset, and tells that
  * dataset's costs. RF_DAMAGED if it is not what was written. `is_new` spares checking the rows. */
 rf_status rf_cache_map(const rf_cache_file *file, bool is_new, const rf_work *work,
-                       rf_resident *resident, rf_costs *costs, rf_error *error);
+                       rf_memory_table *memory, rf_costs *costs, rf_error *error);
 
 #endif

@@ -1,11 +1,11 @@
-/* A dataset over Arrow data, whose arrays become the pieces of a resident source. */
+/* A dataset over Arrow data, whose arrays become the batches of an in-memory table. */
 #include <string.h>
 
 #include "base/random.h"
 #include "column/arrow.h"
 #include "column/digest.h"
 #include "dataset/internal.h"
-#include "dataset/memory/resident.h"
+#include "dataset/memory/memory_table.h"
 #include "table/names.h"
 
 /* Orders and saved states depend on both. */
@@ -19,10 +19,10 @@ static rf_status stream_failure(struct ArrowArrayStream *stream, int number, rf_
 }
 
 /* Takes `array`. */
-static rf_status add_array(rf_resident *resident, const struct ArrowSchema *schema,
+static rf_status add_array(rf_memory_table *memory, const struct ArrowSchema *schema,
                            struct ArrowArray *array, int64_t *rows, rf_error *error)
 {
-    const rf_type *type = resident->source.schema;
+    const rf_type *type = memory->source.schema;
     const struct ArrowArray *moved;
     rf_buffer owner;
     RF_TRY(rf_adopt_array(array, &owner, &moved, error));
@@ -34,7 +34,7 @@ static rf_status add_array(rf_resident *resident, const struct ArrowSchema *sche
         status = rf_import_field(schema, moved, type, i, &owner, &table.children[i], error);
     }
     if (status == RF_OK) {
-        status = rf_resident_add(resident, *rows, &table, error);
+        status = rf_memory_table_add(memory, *rows, &table, error);
         *rows += moved->length;
     }
     rf_column_free(&table);
@@ -60,10 +60,11 @@ static rf_status check_names(const rf_type *table, rf_error *error)
     return status;
 }
 
-static rf_status read_type(rf_resident *resident, const struct ArrowSchema *schema, rf_error *error)
+static rf_status read_type(rf_memory_table *memory, const struct ArrowSchema *schema,
+                           rf_error *error)
 {
-    RF_TRY(rf_import_type(schema, &resident->arena, &resident->source.schema, error));
-    const rf_type *type = resident->source.schema;
+    RF_TRY(rf_import_type(schema, &memory->arena, &memory->source.schema, error));
+    const rf_type *type = memory->source.schema;
     if (strcmp(schema->format, "+s") != 0)
         return rf_fail(error, RF_INVALID,
                        "the Arrow data is one column of %s, not a table. Put it in a table.",
@@ -76,7 +77,7 @@ static rf_status read_type(rf_resident *resident, const struct ArrowSchema *sche
     return check_names(type, error);
 }
 
-static rf_status read_arrays(rf_resident *resident, struct ArrowArrayStream *stream,
+static rf_status read_arrays(rf_memory_table *memory, struct ArrowArrayStream *stream,
                              const struct ArrowSchema *schema, rf_error *error)
 {
     for (int64_t rows = 0;;) {
@@ -85,56 +86,56 @@ static rf_status read_arrays(rf_resident *resident, struct ArrowArrayStream *str
         if (number != 0)
             return stream_failure(stream, number, error);
         if (!array.release)
-            return rf_resident_seal(resident, rows, error);
-        RF_TRY(add_array(resident, schema, &array, &rows, error));
+            return rf_memory_table_seal(memory, rows, error);
+        RF_TRY(add_array(memory, schema, &array, &rows, error));
     }
 }
 
-static rf_status cut_groups(rf_resident *resident, int64_t rows, rf_error *error)
+static rf_status cut_groups(rf_memory_table *memory, int64_t rows, rf_error *error)
 {
     const int64_t count = rf_ceil_div(rows, GROUP_ROWS);
-    int64_t *starts = rf_arena_alloc(&resident->arena, (size_t)count + 1, sizeof *starts);
+    int64_t *starts = rf_arena_alloc(&memory->arena, (size_t)count + 1, sizeof *starts);
     if (!starts)
         return rf_out_of_memory(error);
     for (int64_t i = 0; i <= count; i++)
         starts[i] = rf_min(i * GROUP_ROWS, rows);
-    resident->source.group_count = count;
-    resident->source.group_starts = starts;
+    memory->source.group_count = count;
+    memory->source.group_starts = starts;
     return RF_OK;
 }
 
 /* Covers the schema, the row count, and rows evenly spaced from the first to the last. */
-static uint64_t sample_hash(const rf_resident *resident, int64_t rows)
+static uint64_t sample_hash(const rf_memory_table *memory, int64_t rows)
 {
-    uint64_t hash = rf_digest_type((uint64_t)rows, resident->source.schema);
+    uint64_t hash = rf_digest_type((uint64_t)rows, memory->source.schema);
     const int64_t samples = rf_min(rows, SAMPLED_ROWS);
     for (int64_t i = 0; i < samples; i++) {
         const int64_t row = rf_scale(i, rows - 1, rf_max(samples - 1, 1));
-        const rf_piece *piece = &resident->pieces[rf_resident_piece_of(resident, row)];
-        hash = rf_digest_row(hash, &piece->table, row - piece->first);
+        const rf_record_batch *batch = &memory->batches[rf_memory_table_batch_of(memory, row)];
+        hash = rf_digest_row(hash, &batch->table, row - batch->first);
     }
     return hash;
 }
 
-static rf_status read_stream(rf_resident *resident, struct ArrowArrayStream *stream,
+static rf_status read_stream(rf_memory_table *memory, struct ArrowArrayStream *stream,
                              rf_error *error)
 {
     struct ArrowSchema schema = {0};
     const int number = stream->get_schema(stream, &schema);
     if (number != 0)
         return stream_failure(stream, number, error);
-    rf_status status = read_type(resident, &schema, error);
+    rf_status status = read_type(memory, &schema, error);
     if (status == RF_OK)
-        status = read_arrays(resident, stream, &schema, error);
+        status = read_arrays(memory, stream, &schema, error);
     if (schema.release)
         schema.release(&schema);
     RF_TRY(status);
 
-    const int64_t rows = resident->piece_starts[resident->piece_count];
-    resident->foreign = true;
-    resident->source.fingerprint = sample_hash(resident, rows);
-    resident->source.identity.files_hash = resident->source.fingerprint;
-    return cut_groups(resident, rows, error);
+    const int64_t rows = memory->batch_starts[memory->batch_count];
+    memory->foreign = true;
+    memory->source.fingerprint = sample_hash(memory, rows);
+    memory->source.identity.files_hash = memory->source.fingerprint;
+    return cut_groups(memory, rows, error);
 }
 
 rf_status rf_dataset_from_arrow(struct ArrowArrayStream *stream, rf_dataset **dataset,
@@ -142,13 +143,13 @@ rf_status rf_dataset_from_arrow(struct ArrowArrayStream *stream, rf_dataset **da
 {
     if (!stream->release)
         return rf_fail(error, RF_INVALID, "the Arrow stream has been used already.");
-    rf_resident *resident;
-    rf_status status = rf_resident_new(&resident, error);
+    rf_memory_table *memory;
+    rf_status status = rf_memory_table_new(&memory, error);
     if (status == RF_OK)
-        status = read_stream(resident, stream, error);
+        status = read_stream(memory, stream, error);
     stream->release(stream);
     if (status == RF_OK)
-        return rf_dataset_over(&resident->source, dataset, error);
-    rf_source_release((rf_source *)resident);
+        return rf_dataset_over(&memory->source, dataset, error);
+    rf_source_release((rf_source *)memory);
     return status;
 }

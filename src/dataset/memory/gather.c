@@ -5,7 +5,7 @@
 
 #include "column/take.h"
 #include "dataset/internal.h"
-#include "dataset/memory/resident.h"
+#include "dataset/memory/memory_table.h"
 
 enum {
     GATHER_ROWS = 1024, /* Rows are located this many at a time, once for all columns. */
@@ -15,7 +15,7 @@ enum {
 
 typedef struct gather_plan {
     int64_t count;
-    int64_t rows[GATHER_ROWS];            /* Counted from the start of each row's piece... */
+    int64_t rows[GATHER_ROWS];            /* Counted from the start of each row's batch... */
     const rf_column *fields[GATHER_ROWS]; /* ...whose columns these are. */
     int64_t span_count;
     rf_span spans[GATHER_ROWS];
@@ -25,14 +25,15 @@ typedef struct gather_plan {
 static void plan_rows(const rf_dataset *dataset, const int64_t *rows, int64_t count,
                       gather_plan *plan)
 {
-    const rf_resident *resident = (const rf_resident *)dataset->source;
-    rf_dataset_locate(dataset, rows, count, plan->rows);
+    const rf_memory_table *memory = (const rf_memory_table *)dataset->source;
+    rf_dataset_source_rows(dataset, rows, count, plan->rows);
     plan->count = count;
     plan->span_count = 0;
     for (int64_t i = 0; i < count; i++) {
-        const rf_piece *piece = &resident->pieces[rf_resident_piece_of(resident, plan->rows[i])];
-        plan->rows[i] -= piece->first;
-        plan->fields[i] = piece->table.children;
+        const rf_record_batch *batch =
+            &memory->batches[rf_memory_table_batch_of(memory, plan->rows[i])];
+        plan->rows[i] -= batch->first;
+        plan->fields[i] = batch->table.children;
         if (i > 0 && plan->rows[i] == plan->rows[i - 1] + 1 &&
             plan->fields[i] == plan->fields[i - 1]) {
             plan->spans[plan->span_count - 1].count++;

@@ -2,39 +2,39 @@
 #include <pthread.h>
 
 #include "dataset/internal.h"
-#include "dataset/memory/resident.h"
-#include "dataset/sweep.h"
+#include "dataset/memory/memory_table.h"
+#include "dataset/parallel_scan.h"
 
 typedef struct loading {
     pthread_mutex_t mutex;
-    rf_resident *resident; /* Guarded by `mutex`. */
+    rf_memory_table *memory; /* Guarded by `mutex`. */
 } loading;
 
-static rf_status keep_piece(void *context, int64_t first, rf_column *table, rf_error *error)
+static rf_status keep_batch(void *context, int64_t first, rf_column *table, rf_error *error)
 {
     loading *load = context;
     rf_column_shrink(table);
     pthread_mutex_lock(&load->mutex);
-    const rf_status status = rf_resident_add(load->resident, first, table, error);
+    const rf_status status = rf_memory_table_add(load->memory, first, table, error);
     pthread_mutex_unlock(&load->mutex);
     return status;
 }
 
-rf_status rf_resident_decode(const rf_dataset *dataset, const rf_sweep_options *options,
-                             rf_resident **resident, rf_error *error)
+rf_status rf_memory_table_decode(const rf_dataset *dataset, const rf_parallel_scan_options *options,
+                                 rf_memory_table **memory, rf_error *error)
 {
     const rf_type *schema =
         options->outputs ? rf_dataset_output_type(dataset) : rf_dataset_source_type(dataset);
     loading load = {.mutex = PTHREAD_MUTEX_INITIALIZER};
-    RF_TRY(rf_resident_like(dataset, schema, &load.resident, error));
-    rf_status status = rf_sweep(dataset, options, keep_piece, &load, error);
+    RF_TRY(rf_memory_table_like(dataset, schema, &load.memory, error));
+    rf_status status = rf_parallel_scan(dataset, options, keep_batch, &load, error);
     if (status == RF_OK)
-        status = rf_resident_seal(load.resident, rf_dataset_rows(dataset), error);
+        status = rf_memory_table_seal(load.memory, rf_dataset_rows(dataset), error);
     pthread_mutex_destroy(&load.mutex);
     if (status == RF_OK)
-        *resident = load.resident;
+        *memory = load.memory;
     else
-        rf_source_release(&load.resident->source);
+        rf_source_release(&load.memory->source);
     return status;
 }
 
@@ -46,12 +46,12 @@ rf_status rf_dataset_load(const rf_dataset *dataset, const rf_work *work, rf_io 
         *loaded = rf_dataset_retain(dataset);
         return RF_OK;
     }
-    const rf_sweep_options options = {.stage = "loading", .work = work, .io = io};
+    const rf_parallel_scan_options options = {.stage = "loading", .work = work, .io = io};
     const rf_costs *costs;
-    rf_resident *resident;
+    rf_memory_table *memory;
     RF_TRY(rf_dataset_costs(dataset, &costs, error));
-    RF_TRY(rf_resident_decode(dataset, &options, &resident, error));
-    RF_TRY(rf_dataset_over_copy(dataset, &resident->source, loaded, error));
+    RF_TRY(rf_memory_table_decode(dataset, &options, &memory, error));
+    RF_TRY(rf_dataset_over_copy(dataset, &memory->source, loaded, error));
     const rf_status status = rf_dataset_adopt_costs(*loaded, costs, error);
     if (status != RF_OK) {
         rf_dataset_close(*loaded);

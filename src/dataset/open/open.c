@@ -67,7 +67,7 @@ static rf_status read_index(opening *job, rf_error *error)
     if (status == RF_NOT_FOUND || (status == RF_OK && job->index.size == 0))
         return RF_OK;
     RF_TRY(status);
-    const size_t start = (size_t)rf_min((int64_t)job->index.size, RF_WIRE_MAGIC_SIZE);
+    const size_t start = (size_t)rf_min((int64_t)job->index.size, RF_SERIAL_MAGIC_SIZE);
     if (memcmp(job->index.data, RF_RECORD_MAGIC, start) != 0) {
         rf_error_set(error, RF_INVALID,
                      "this file is not a rowfeed index, so it is left as it is. Delete it, or give "

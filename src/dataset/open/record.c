@@ -29,41 +29,41 @@ static rf_status damaged(rf_error *error)
     return rf_fail(error, RF_DAMAGED, "it is damaged, or from another version of rowfeed.");
 }
 
-static void parse_file(rf_wire *in, size_t schema_count, recorded_file *file)
+static void parse_file(rf_deserializer *in, size_t schema_count, recorded_file *file)
 {
-    file->entry.location = rf_wire_get_text(in);
-    file->entry.path = rf_wire_get_text(in);
-    file->entry.name = rf_wire_get_text(in);
-    file->entry.version = rf_wire_get_text(in);
-    file->entry.size = rf_wire_get(in, 0, INT64_MAX);
-    file->schema = (size_t)rf_wire_get(in, 0, (int64_t)schema_count - 1);
-    file->footer = rf_wire_get_bytes(in);
+    file->entry.location = rf_deserialize_text(in);
+    file->entry.path = rf_deserialize_text(in);
+    file->entry.name = rf_deserialize_text(in);
+    file->entry.version = rf_deserialize_text(in);
+    file->entry.size = rf_deserialize_int(in, 0, INT64_MAX);
+    file->schema = (size_t)rf_deserialize_int(in, 0, (int64_t)schema_count - 1);
+    file->footer = rf_deserialize_bytes(in);
 }
 
-static rf_status parse(rf_wire *in, rf_record *record, rf_error *error)
+static rf_status parse(rf_deserializer *in, rf_record *record, rf_error *error)
 {
-    record->schema_count = rf_wire_get_count(in);
+    record->schema_count = rf_deserialize_count(in);
     record->schemas = rf_alloc(record->schema_count + 1, sizeof *record->schemas);
     if (!record->schemas)
         return rf_out_of_memory(error);
     for (size_t i = 0; i < record->schema_count; i++)
-        record->schemas[i] = rf_wire_get_bytes(in);
+        record->schemas[i] = rf_deserialize_bytes(in);
 
-    record->file_count = rf_wire_get_count(in);
+    record->file_count = rf_deserialize_count(in);
     record->files = rf_alloc(record->file_count + 1, sizeof *record->files);
     if (!record->files)
         return rf_out_of_memory(error);
     for (size_t i = 0; i < record->file_count; i++)
         parse_file(in, record->schema_count, &record->files[i]);
 
-    record->filter_count = (size_t)rf_wire_get(in, 0, MAX_FILTERS);
+    record->filter_count = (size_t)rf_deserialize_int(in, 0, MAX_FILTERS);
     record->filters = rf_alloc(record->filter_count + 1, sizeof *record->filters);
     if (!record->filters)
         return rf_out_of_memory(error);
     for (size_t i = 0; i < record->filter_count; i++) {
-        record->filters[i].fingerprint = rf_wire_get_hash(in);
-        record->filters[i].key = rf_wire_get_hash(in);
-        record->filters[i].masks = rf_wire_get_bytes(in);
+        record->filters[i].fingerprint = rf_deserialize_hash(in);
+        record->filters[i].key = rf_deserialize_hash(in);
+        record->filters[i].masks = rf_deserialize_bytes(in);
     }
     return in->failed || in->left.size > 0 ? damaged(error) : RF_OK;
 }
@@ -71,7 +71,7 @@ static rf_status parse(rf_wire *in, rf_record *record, rf_error *error)
 rf_status rf_record_parse(const rf_bytes *bytes, rf_record *record, rf_error *error)
 {
     *record = (rf_record){0};
-    rf_wire in = rf_wire_open(bytes, RF_RECORD_MAGIC);
+    rf_deserializer in = rf_deserialize_begin(bytes, RF_RECORD_MAGIC);
     const rf_status status = parse(&in, record, error);
     if (status != RF_OK)
         rf_record_free(record);
@@ -175,15 +175,15 @@ rf_status rf_record_give_footers(const rf_record *record, rf_files *files, rf_sc
     return status;
 }
 
-static rf_status give_mask(rf_wire *in, rf_filter *filter, rf_error *error)
+static rf_status give_mask(rf_deserializer *in, rf_filter *filter, rf_error *error)
 {
     const rf_selection *rows = filter->tested->selection;
-    const int64_t block = rf_wire_get(in, 0, rows->block_count - 1);
+    const int64_t block = rf_deserialize_int(in, 0, rows->block_count - 1);
     if (in->failed)
         return damaged(error);
     const int64_t size = rf_block_size(rows, block);
-    const int64_t kept = rf_wire_get(in, 0, size);
-    const rf_slice saved = rf_wire_get_bytes(in);
+    const int64_t kept = rf_deserialize_int(in, 0, size);
+    const rf_slice saved = rf_deserialize_bytes(in);
     const int64_t words = kept > 0 && kept < size ? rf_bit_words(size) : 0;
     if (in->failed || saved.size != (size_t)words * sizeof(uint64_t))
         return damaged(error);
@@ -213,7 +213,7 @@ rf_status rf_record_give_masks(const rf_record *record, const rf_files *files, r
         const recorded_filter *saved = &record->filters[i];
         if (saved->fingerprint != files->source.fingerprint || saved->key != filter->key)
             continue;
-        for (rf_wire in = {.left = saved->masks}; in.left.size > 0;)
+        for (rf_deserializer in = {.left = saved->masks}; in.left.size > 0;)
             RF_TRY(give_mask(&in, filter, error));
         *found = true;
     }
@@ -243,7 +243,7 @@ static const void *schema_key(const rf_files *files, size_t file)
 /* Leaves room for a number that is known later, and tells where. */
 static size_t put_later(rf_builder *out)
 {
-    rf_wire_put(out, 0);
+    rf_serialize_int(out, 0);
     return out->size;
 }
 
@@ -268,19 +268,19 @@ static rf_status write_files(const rf_record_contents *contents, rf_names *schem
         RF_TRY(rf_names_add(schemas, schema_key(files, i), sizeof(void *), &number, error));
         const rf_slice saved = files->footers[i]->schema->saved;
         if ((size_t)number == known)
-            rf_wire_put_bytes(out, saved.data, saved.size);
+            rf_serialize_bytes(out, saved.data, saved.size);
     }
     put_now(out, schema_count_at, schemas->count);
-    rf_wire_put(out, (int64_t)count);
+    rf_serialize_int(out, (int64_t)count);
     for (size_t i = first; i < stop; i += step) {
         const rf_entry *entry = &files->listing.entries[i];
-        rf_wire_put_text(out, contents->locations ? entry->location : "");
-        rf_wire_put_text(out, entry->path);
-        rf_wire_put_text(out, entry->name);
-        rf_wire_put_text(out, entry->version);
-        rf_wire_put(out, entry->size);
-        rf_wire_put(out, rf_names_find(schemas, schema_key(files, i), sizeof(void *)));
-        rf_wire_put_bytes(out, files->footers[i]->saved.data, files->footers[i]->saved.size);
+        rf_serialize_text(out, contents->locations ? entry->location : "");
+        rf_serialize_text(out, entry->path);
+        rf_serialize_text(out, entry->name);
+        rf_serialize_text(out, entry->version);
+        rf_serialize_int(out, entry->size);
+        rf_serialize_int(out, rf_names_find(schemas, schema_key(files, i), sizeof(void *)));
+        rf_serialize_bytes(out, files->footers[i]->saved.data, files->footers[i]->saved.size);
     }
     return RF_OK;
 }
@@ -289,15 +289,15 @@ static rf_status write_files(const rf_record_contents *contents, rf_names *schem
 static void write_filter(const rf_record_contents *contents, uint64_t key, const rf_selection *rows,
                          const rf_mask *masks, rf_builder *out)
 {
-    rf_wire_put(out, (int64_t)contents->files->source.fingerprint);
-    rf_wire_put(out, (int64_t)key);
+    rf_serialize_int(out, (int64_t)contents->files->source.fingerprint);
+    rf_serialize_int(out, (int64_t)key);
     const size_t size_at = put_later(out);
     for (int64_t block = contents->part; block < rows->block_count; block += contents->parts) {
         const size_t words =
             masks[block].bits ? (size_t)rf_bit_words(rf_block_size(rows, block)) : 0;
-        rf_wire_put(out, block);
-        rf_wire_put(out, masks[block].kept);
-        rf_wire_put_bytes(out, masks[block].bits, words * sizeof(uint64_t));
+        rf_serialize_int(out, block);
+        rf_serialize_int(out, masks[block].kept);
+        rf_serialize_bytes(out, masks[block].bits, words * sizeof(uint64_t));
     }
     put_now(out, size_at, out->size - size_at);
 }
@@ -335,9 +335,9 @@ static rf_status write_filters(const rf_record_contents *contents, rf_builder *o
         if (other->fingerprint != contents->files->source.fingerprint ||
             other->key == contents->spent_key)
             continue;
-        rf_wire_put(out, (int64_t)other->fingerprint);
-        rf_wire_put(out, (int64_t)other->key);
-        rf_wire_put_bytes(out, other->masks.data, other->masks.size);
+        rf_serialize_int(out, (int64_t)other->fingerprint);
+        rf_serialize_int(out, (int64_t)other->key);
+        rf_serialize_bytes(out, other->masks.data, other->masks.size);
         count++;
     }
     put_now(out, count_at, count);
@@ -348,7 +348,7 @@ rf_status rf_record_write(const rf_record_contents *contents, rf_bytes *bytes, r
 {
     rf_builder out = {0};
     rf_names schemas = {0};
-    rf_wire_begin(&out, RF_RECORD_MAGIC);
+    rf_serialize_begin(&out, RF_RECORD_MAGIC);
     rf_status status = write_files(contents, &schemas, &out, error);
     rf_names_free(&schemas);
     if (status == RF_OK)
@@ -357,5 +357,5 @@ rf_status rf_record_write(const rf_record_contents *contents, rf_bytes *bytes, r
         rf_builder_free(&out);
         return status;
     }
-    return rf_wire_finish(&out, bytes, error);
+    return rf_serialize_finish(&out, bytes, error);
 }

@@ -4,7 +4,7 @@
 #define RF_DATASET_RECORD_H
 
 #include "dataset/filter.h"
-#include "dataset/wire.h"
+#include "dataset/serialize.h"
 #include "table/files.h"
 
 #define RF_RECORD_MAGIC "rowfeedI"

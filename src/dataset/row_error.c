@@ -1,22 +1,22 @@
 /* Kernels work on whole columns and do not say where they failed, so the row is found by halving.
  */
-#include "dataset/fault.h"
+#include "dataset/row_error.h"
 
 #include <string.h>
 
-typedef bool (*fault_test)(const rf_dataset *dataset, const rf_column *column, int64_t first,
-                           int64_t count);
+typedef bool (*failure_test)(const rf_dataset *dataset, const rf_column *column, int64_t first,
+                             int64_t count);
 
-static int64_t first_fault(const rf_dataset *dataset, const rf_column *column, fault_test has_fault)
+static int64_t first_failure(const rf_dataset *dataset, const rf_column *column, failure_test fails)
 {
     int64_t row = 0;
     for (int64_t count = column->length; count > 1;) {
         const int64_t half = count / 2;
-        const bool in_front = has_fault(dataset, column, row, half);
+        const bool in_front = fails(dataset, column, row, half);
         row += in_front ? 0 : half;
         count = in_front ? half : count - half;
     }
-    return column->length > 0 && has_fault(dataset, column, row, 1) ? row : -1;
+    return column->length > 0 && fails(dataset, column, row, 1) ? row : -1;
 }
 
 static rf_status compute_rows(const rf_dataset *dataset, const rf_column *table, int64_t first,
@@ -40,7 +40,7 @@ static bool fails_to_compute(const rf_dataset *dataset, const rf_column *table, 
 
 int64_t rf_failing_row(const rf_dataset *dataset, const rf_column *sources, rf_error *error)
 {
-    const int64_t row = first_fault(dataset, sources, fails_to_compute);
+    const int64_t row = first_failure(dataset, sources, fails_to_compute);
     rf_error own;
     if (row < 0 || compute_rows(dataset, sources, row, 1, &own) != RF_INVALID)
         return -1;
@@ -68,15 +68,15 @@ static bool has_refused_null(const rf_dataset *unused, const rf_column *column, 
 }
 
 /* Columns are made dense in order, so the message is about the first that has such a null. */
-int64_t rf_refused_row(const rf_column *outputs)
+int64_t rf_refused_null_row(const rf_column *outputs)
 {
     for (int32_t i = 0; i < outputs->type->field_count; i++)
         if (has_refused_null(NULL, &outputs->children[i], 0, outputs->length))
-            return first_fault(NULL, &outputs->children[i], has_refused_null);
+            return first_failure(NULL, &outputs->children[i], has_refused_null);
     return -1;
 }
 
-rf_status rf_blame_row(const rf_dataset *dataset, int64_t row, rf_error *error)
+rf_status rf_error_name_file(const rf_dataset *dataset, int64_t row, rf_error *error)
 {
     const char *path = rf_dataset_path_of(dataset, row);
     return path ? rf_error_prefix(error, "%s", path) : error->status;

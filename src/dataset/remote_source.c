@@ -5,7 +5,7 @@
 #include "base/random.h"
 #include "column/arrow.h"
 #include "dataset/internal.h"
-#include "dataset/wire.h"
+#include "dataset/serialize.h"
 
 #define MAGIC "rowfeedO"
 
@@ -22,30 +22,30 @@ rf_status rf_dataset_outline(const rf_dataset *dataset, rf_bytes *outline, rf_er
     const rf_source *source = dataset->source;
     const rf_selection *selection = dataset->selection;
     rf_builder out = {0};
-    rf_wire_begin(&out, MAGIC);
-    rf_wire_put(&out, selection->identity.file_count);
-    rf_wire_put(&out, (int64_t)selection->identity.files_hash);
-    rf_wire_put_text(&out, selection->identity.where);
-    rf_wire_put(&out, (int64_t)selection->identity.kept_hash);
-    rf_wire_put(&out, (int64_t)source->footers_hash);
+    rf_serialize_begin(&out, MAGIC);
+    rf_serialize_int(&out, selection->identity.file_count);
+    rf_serialize_int(&out, (int64_t)selection->identity.files_hash);
+    rf_serialize_text(&out, selection->identity.where);
+    rf_serialize_int(&out, (int64_t)selection->identity.kept_hash);
+    rf_serialize_int(&out, (int64_t)source->footers_hash);
 
-    rf_wire_put(&out, costs->row_bytes);
-    rf_wire_put(&out, costs->output_bytes);
-    rf_wire_put(&out, costs->scan_bytes);
-    rf_wire_put(&out, costs->seek_bytes);
-    rf_wire_put(&out, costs->encoded_bytes);
+    rf_serialize_int(&out, costs->row_bytes);
+    rf_serialize_int(&out, costs->output_bytes);
+    rf_serialize_int(&out, costs->scan_bytes);
+    rf_serialize_int(&out, costs->seek_bytes);
+    rf_serialize_int(&out, costs->encoded_bytes);
 
     const size_t file_count = source->group_files ? source->file_count : 0;
-    rf_wire_put(&out, (int64_t)file_count);
+    rf_serialize_int(&out, (int64_t)file_count);
     for (size_t i = 0; i < file_count; i++)
-        rf_wire_put_text(&out, source->paths[i]);
-    rf_wire_put(&out, selection->block_count);
+        rf_serialize_text(&out, source->paths[i]);
+    rf_serialize_int(&out, selection->block_count);
     for (int64_t block = 0; block < selection->block_count; block++) {
-        rf_wire_put(&out, rf_block_size(selection, block));
+        rf_serialize_int(&out, rf_block_size(selection, block));
         if (file_count > 0)
-            rf_wire_put(&out, source->group_files[selection->groups[block]]);
+            rf_serialize_int(&out, source->group_files[selection->groups[block]]);
     }
-    return rf_wire_finish(&out, outline, error);
+    return rf_serialize_finish(&out, outline, error);
 }
 
 static void destroy(rf_source *source)
@@ -76,15 +76,15 @@ static rf_status refuse_place(const rf_source *source, const int32_t *columns, i
 static const rf_source_functions functions = {
     .destroy = destroy, .estimate = estimate, .open_scan = refuse_place};
 
-static const char *get_text(rf_wire *in, rf_arena *arena)
+static const char *get_text(rf_deserializer *in, rf_arena *arena)
 {
-    const char *text = rf_wire_get_text(in);
+    const char *text = rf_deserialize_text(in);
     return rf_arena_text(arena, text, strlen(text));
 }
 
-static rf_status parse_files(rf_wire *in, outline_source *made, rf_error *error)
+static rf_status parse_files(rf_deserializer *in, outline_source *made, rf_error *error)
 {
-    made->source.file_count = rf_wire_get_count(in);
+    made->source.file_count = rf_deserialize_count(in);
     const char **paths =
         (const char **)rf_arena_alloc(&made->arena, made->source.file_count + 1, sizeof *paths);
     if (!paths)
@@ -98,18 +98,18 @@ static rf_status parse_files(rf_wire *in, outline_source *made, rf_error *error)
     return RF_OK;
 }
 
-static rf_status parse_blocks(rf_wire *in, outline_source *made, rf_error *error)
+static rf_status parse_blocks(rf_deserializer *in, outline_source *made, rf_error *error)
 {
     rf_source *source = &made->source;
-    const size_t count = rf_wire_get_count(in);
+    const size_t count = rf_deserialize_count(in);
     int64_t *starts = rf_arena_alloc(&made->arena, count + 1, sizeof *starts);
     int64_t *files = rf_arena_alloc(&made->arena, count + 1, sizeof *files);
     if (!starts || !files)
         return rf_out_of_memory(error);
     for (size_t i = 0; i < count; i++) {
-        starts[i + 1] = starts[i] + rf_wire_get(in, 1, RF_MAX_ROWS - starts[i]);
+        starts[i + 1] = starts[i] + rf_deserialize_int(in, 1, RF_MAX_ROWS - starts[i]);
         if (source->file_count > 0)
-            files[i] = rf_wire_get(in, 0, (int64_t)source->file_count - 1);
+            files[i] = rf_deserialize_int(in, 0, (int64_t)source->file_count - 1);
     }
     source->group_count = (int64_t)count;
     source->group_starts = starts;
@@ -124,20 +124,20 @@ static rf_status parse(const rf_bytes *outline, const struct ArrowSchema *schema
     RF_TRY(rf_import_type(schema, &made->arena, &source->schema, error));
     if (source->schema->kind != RF_STRUCT)
         return rf_fail(error, RF_INVALID, "an outline's schema must be a struct.");
-    rf_wire in = rf_wire_open(outline, MAGIC);
-    source->identity.file_count = rf_wire_get(&in, 0, INT64_MAX);
-    source->identity.files_hash = rf_wire_get_hash(&in);
+    rf_deserializer in = rf_deserialize_begin(outline, MAGIC);
+    source->identity.file_count = rf_deserialize_int(&in, 0, INT64_MAX);
+    source->identity.files_hash = rf_deserialize_hash(&in);
     source->identity.where = get_text(&in, &made->arena);
-    source->identity.kept_hash = rf_wire_get_hash(&in);
-    source->footers_hash = rf_wire_get_hash(&in);
+    source->identity.kept_hash = rf_deserialize_hash(&in);
+    source->footers_hash = rf_deserialize_hash(&in);
     if (!source->identity.where)
         return rf_out_of_memory(error);
 
-    made->costs.row_bytes = rf_wire_get(&in, 0, RF_COST_LIMIT);
-    made->costs.output_bytes = rf_wire_get(&in, 0, RF_COST_LIMIT);
-    made->costs.scan_bytes = rf_wire_get(&in, 0, RF_COST_LIMIT);
-    made->costs.seek_bytes = rf_wire_get(&in, 0, RF_COST_LIMIT);
-    made->costs.encoded_bytes = rf_wire_get(&in, 0, RF_COST_LIMIT);
+    made->costs.row_bytes = rf_deserialize_int(&in, 0, RF_COST_LIMIT);
+    made->costs.output_bytes = rf_deserialize_int(&in, 0, RF_COST_LIMIT);
+    made->costs.scan_bytes = rf_deserialize_int(&in, 0, RF_COST_LIMIT);
+    made->costs.seek_bytes = rf_deserialize_int(&in, 0, RF_COST_LIMIT);
+    made->costs.encoded_bytes = rf_deserialize_int(&in, 0, RF_COST_LIMIT);
 
     RF_TRY(parse_files(&in, made, error));
     RF_TRY(parse_blocks(&in, made, error));

@@ -1,6 +1,6 @@
 /* Rows in memory as a source. Reading copies, so no batch ever points into a caller's data or a
  * mapped file. */
-#include "dataset/memory/resident.h"
+#include "dataset/memory/memory_table.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -8,16 +8,16 @@
 #include "column/take.h"
 #include "dataset/internal.h"
 
-/* The part of a run of rows that lies in one piece. */
-static rf_span span_at(const rf_resident *resident, int32_t column, int64_t row, int64_t end)
+/* The part of a run of rows that lies in one batch. */
+static rf_span span_at(const rf_memory_table *memory, int32_t column, int64_t row, int64_t end)
 {
-    const rf_piece *piece = &resident->pieces[rf_resident_piece_of(resident, row)];
-    return (rf_span){.column = &piece->table.children[column],
-                     .first = row - piece->first,
-                     .count = rf_min(end, piece->first + piece->table.length) - row};
+    const rf_record_batch *batch = &memory->batches[rf_memory_table_batch_of(memory, row)];
+    return (rf_span){.column = &batch->table.children[column],
+                     .first = row - batch->first,
+                     .count = rf_min(end, batch->first + batch->table.length) - row};
 }
 
-/* Validities are left out, because whether a piece has one depends on where it was cut. */
+/* Validities are left out, because whether a batch has one depends on where it was cut. */
 static int64_t payload_bytes(const rf_column *column, int64_t first, int64_t count)
 {
     const rf_type *type = column->type;
@@ -47,7 +47,7 @@ static rf_status estimate(const rf_source *source, int32_t column, const int64_t
     for (int64_t i = 0; i < group_count; i++) {
         const int64_t end = source->group_starts[groups[i] + 1];
         for (int64_t row = source->group_starts[groups[i]]; row < end;) {
-            const rf_span span = span_at((const rf_resident *)source, column, row, end);
+            const rf_span span = span_at((const rf_memory_table *)source, column, row, end);
             bytes += payload_bytes(span.column, span.first, span.count);
             rows += span.count;
             row += span.count;
@@ -62,7 +62,7 @@ static bool has_nulls(const rf_source *source, int32_t column, int64_t group)
 {
     const int64_t end = source->group_starts[group + 1];
     for (int64_t row = source->group_starts[group]; row < end;) {
-        const rf_span span = span_at((const rf_resident *)source, column, row, end);
+        const rf_span span = span_at((const rf_memory_table *)source, column, row, end);
         const uint8_t *valid = span.column->valid.data;
         if (valid && memchr(valid + span.first, 0, (size_t)span.count))
             return true;
@@ -71,20 +71,20 @@ static bool has_nulls(const rf_source *source, int32_t column, int64_t group)
     return false;
 }
 
-typedef struct resident_scan {
-    const rf_resident *resident;
+typedef struct memory_scan {
+    const rf_memory_table *memory;
     const int32_t *columns;
-} resident_scan;
+} memory_scan;
 
 static rf_status open_scan(const rf_source *source, const int32_t *columns, int32_t count,
                            rf_io *io, rf_source_scan **scan, rf_error *error)
 {
     (void)count;
     (void)io;
-    resident_scan *opened = rf_alloc(1, sizeof *opened);
+    memory_scan *opened = rf_alloc(1, sizeof *opened);
     if (!opened)
         return rf_out_of_memory(error);
-    *opened = (resident_scan){(const rf_resident *)source, columns};
+    *opened = (memory_scan){(const rf_memory_table *)source, columns};
     *scan = (rf_source_scan *)opened;
     return RF_OK;
 }
@@ -97,10 +97,10 @@ static void close_scan(rf_source_scan *scan)
 static rf_status read_rows(rf_source_scan *scan, int32_t slot, rf_group_span rows, rf_column *out,
                            rf_error *error)
 {
-    const resident_scan *at = (const resident_scan *)scan;
-    int64_t row = at->resident->source.group_starts[rows.group] + rows.first;
+    const memory_scan *at = (const memory_scan *)scan;
+    int64_t row = at->memory->source.group_starts[rows.group] + rows.first;
     for (const int64_t end = row + rows.count; row < end;) {
-        const rf_span span = span_at(at->resident, at->columns[slot], row, end);
+        const rf_span span = span_at(at->memory, at->columns[slot], row, end);
         RF_TRY(rf_column_append(out, span.column, span.first, span.count, error));
         row += span.count;
     }
@@ -109,17 +109,17 @@ static rf_status read_rows(rf_source_scan *scan, int32_t slot, rf_group_span row
 
 static void destroy(rf_source *source)
 {
-    rf_resident *resident = (rf_resident *)source;
-    for (size_t i = 0; i < resident->piece_count; i++)
-        rf_column_free(&resident->pieces[i].table);
-    rf_free(resident->pieces);
-    rf_arena_free(&resident->arena);
-    rf_free(resident);
+    rf_memory_table *memory = (rf_memory_table *)source;
+    for (size_t i = 0; i < memory->batch_count; i++)
+        rf_column_free(&memory->batches[i].table);
+    rf_free(memory->batches);
+    rf_arena_free(&memory->arena);
+    rf_free(memory);
 }
 
 /* ---- Building ---- */
 
-rf_status rf_resident_new(rf_resident **resident, rf_error *error)
+rf_status rf_memory_table_new(rf_memory_table **memory, rf_error *error)
 {
     static const rf_source_functions functions = {.destroy = destroy,
                                                   .estimate = estimate,
@@ -127,9 +127,9 @@ rf_status rf_resident_new(rf_resident **resident, rf_error *error)
                                                   .close_scan = close_scan,
                                                   .read = read_rows,
                                                   .has_nulls = has_nulls};
-    if (!(*resident = rf_alloc(1, sizeof **resident)))
+    if (!(*memory = rf_alloc(1, sizeof **memory)))
         return rf_out_of_memory(error);
-    rf_source *source = &(*resident)->source;
+    rf_source *source = &(*memory)->source;
     source->functions = &functions;
     source->references = 1;
     source->kind = RF_SOURCE_MEMORY;
@@ -142,28 +142,28 @@ static const char *copy_text(rf_arena *arena, const char *text)
     return rf_arena_text(arena, text, strlen(text));
 }
 
-static bool copy_blocks(rf_resident *resident, const rf_dataset *dataset)
+static bool copy_blocks(rf_memory_table *memory, const rf_dataset *dataset)
 {
     const size_t count = (size_t)rf_dataset_block_count(dataset);
-    int64_t *starts = rf_arena_alloc(&resident->arena, count + 1, sizeof *starts);
+    int64_t *starts = rf_arena_alloc(&memory->arena, count + 1, sizeof *starts);
     if (!starts)
         return false;
-    resident->source.group_count = (int64_t)count;
-    resident->source.group_starts =
+    memory->source.group_count = (int64_t)count;
+    memory->source.group_starts =
         memcpy(starts, rf_dataset_block_starts(dataset), (count + 1) * sizeof *starts);
     return true;
 }
 
-static bool copy_files(rf_resident *resident, const rf_dataset *dataset)
+static bool copy_files(rf_memory_table *memory, const rf_dataset *dataset)
 {
     const rf_source *from = dataset->source;
-    rf_source *to = &resident->source;
-    const char **paths = rf_arena_alloc(&resident->arena, from->file_count + 1, sizeof *paths);
-    int64_t *files = rf_arena_alloc(&resident->arena, (size_t)to->group_count + 1, sizeof *files);
+    rf_source *to = &memory->source;
+    const char **paths = rf_arena_alloc(&memory->arena, from->file_count + 1, sizeof *paths);
+    int64_t *files = rf_arena_alloc(&memory->arena, (size_t)to->group_count + 1, sizeof *files);
     if (!paths || !files)
         return false;
     for (size_t i = 0; i < from->file_count; i++)
-        if (!(paths[i] = copy_text(&resident->arena, from->paths[i])))
+        if (!(paths[i] = copy_text(&memory->arena, from->paths[i])))
             return false;
     for (int64_t block = 0; from->group_files && block < to->group_count; block++)
         files[block] = from->group_files[rf_dataset_block_group(dataset, block)];
@@ -173,11 +173,11 @@ static bool copy_files(rf_resident *resident, const rf_dataset *dataset)
     return true;
 }
 
-rf_status rf_resident_like(const rf_dataset *dataset, const rf_type *schema, rf_resident **resident,
-                           rf_error *error)
+rf_status rf_memory_table_like(const rf_dataset *dataset, const rf_type *schema,
+                               rf_memory_table **memory, rf_error *error)
 {
-    RF_TRY(rf_resident_new(resident, error));
-    rf_resident *copy = *resident;
+    RF_TRY(rf_memory_table_new(memory, error));
+    rf_memory_table *copy = *memory;
     rf_source *source = &copy->source;
     source->schema = rf_type_copy(&copy->arena, schema);
     source->fingerprint = rf_dataset_fingerprint(dataset);
@@ -187,7 +187,7 @@ rf_status rf_resident_like(const rf_dataset *dataset, const rf_type *schema, rf_
         copy_files(copy, dataset))
         return RF_OK;
     rf_source_release(source);
-    *resident = NULL;
+    *memory = NULL;
     return rf_out_of_memory(error);
 }
 
@@ -199,42 +199,43 @@ static void retype(rf_column *column, const rf_type *type)
         retype(&column->children[i], type->fields[i].type);
 }
 
-rf_status rf_resident_add(rf_resident *resident, int64_t first, rf_column *table, rf_error *error)
+rf_status rf_memory_table_add(rf_memory_table *memory, int64_t first, rf_column *table,
+                              rf_error *error)
 {
     rf_status status = RF_OK;
     if (table->length > 0)
-        status = rf_grow(&resident->pieces, &resident->piece_capacity, resident->piece_count + 1,
-                         sizeof *resident->pieces, error);
+        status = rf_grow(&memory->batches, &memory->batch_capacity, memory->batch_count + 1,
+                         sizeof *memory->batches, error);
     if (status != RF_OK || table->length == 0) {
         rf_column_free(table);
         return status;
     }
-    retype(table, resident->source.schema);
-    resident->pieces[resident->piece_count++] = (rf_piece){first, *table};
+    retype(table, memory->source.schema);
+    memory->batches[memory->batch_count++] = (rf_record_batch){first, *table};
     *table = (rf_column){0};
     return RF_OK;
 }
 
 static int compare_pieces(const void *left, const void *right)
 {
-    const int64_t a = ((const rf_piece *)left)->first;
-    const int64_t b = ((const rf_piece *)right)->first;
+    const int64_t a = ((const rf_record_batch *)left)->first;
+    const int64_t b = ((const rf_record_batch *)right)->first;
     return (a > b) - (a < b);
 }
 
-rf_status rf_resident_seal(rf_resident *resident, int64_t rows, rf_error *error)
+rf_status rf_memory_table_seal(rf_memory_table *memory, int64_t rows, rf_error *error)
 {
-    const size_t count = resident->piece_count;
-    int64_t *starts = rf_arena_alloc(&resident->arena, count + 1, sizeof *starts);
+    const size_t count = memory->batch_count;
+    int64_t *starts = rf_arena_alloc(&memory->arena, count + 1, sizeof *starts);
     if (!starts)
         return rf_out_of_memory(error);
     if (count > 1)
-        qsort(resident->pieces, count, sizeof *resident->pieces, compare_pieces);
+        qsort(memory->batches, count, sizeof *memory->batches, compare_pieces);
     size_t joined = 0;
-    for (; joined < count && resident->pieces[joined].first == starts[joined]; joined++)
-        starts[joined + 1] = starts[joined] + resident->pieces[joined].table.length;
+    for (; joined < count && memory->batches[joined].first == starts[joined]; joined++)
+        starts[joined + 1] = starts[joined] + memory->batches[joined].table.length;
     if (joined < count || starts[count] != rows)
         return rf_fail(error, RF_DAMAGED, "rows are missing or repeated.");
-    resident->piece_starts = starts;
+    memory->batch_starts = starts;
     return RF_OK;
 }

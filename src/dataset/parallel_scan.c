@@ -1,11 +1,11 @@
 /* The rows are cut into legs, which end with a block where they can, so that few start with a
  * seek. A thread reads a leg front to back, a piece at a time. */
-#include "dataset/sweep.h"
+#include "dataset/parallel_scan.h"
 
 #include <pthread.h>
 
 #include "base/math.h"
-#include "dataset/fault.h"
+#include "dataset/row_error.h"
 
 #define ALL_PIECES_BYTES (128 * RF_MIB)
 #define LEAST_PIECE_BYTES (2 * RF_MIB)
@@ -20,8 +20,8 @@ enum {
 
 typedef struct sweep {
     const rf_dataset *dataset;
-    rf_sweep_options options;
-    rf_piece_function function;
+    rf_parallel_scan_options options;
+    rf_scan_consumer function;
     void *context;
 
     int64_t piece_bytes, piece_rows;
@@ -141,7 +141,7 @@ static rf_status deliver(const sweep *pass, int64_t first, rf_column *sources, r
     rf_status status = rf_dataset_compute(pass->dataset, sources, &outputs, error);
     const int64_t row = status == RF_INVALID ? rf_failing_row(pass->dataset, sources, error) : -1;
     if (row >= 0)
-        status = rf_blame_row(pass->dataset, first + row, error);
+        status = rf_error_name_file(pass->dataset, first + row, error);
     rf_column_free(sources);
     if (status == RF_OK)
         status = pass->function(pass->context, first, &outputs, error);
@@ -184,8 +184,8 @@ static bool report_rows(void *context, const char *stage, int64_t done, int64_t 
     return !pass->cancelled;
 }
 
-rf_status rf_sweep(const rf_dataset *dataset, const rf_sweep_options *options,
-                   rf_piece_function function, void *context, rf_error *error)
+rf_status rf_parallel_scan(const rf_dataset *dataset, const rf_parallel_scan_options *options,
+                           rf_scan_consumer function, void *context, rf_error *error)
 {
     sweep pass = {
         .dataset = dataset, .options = *options, .function = function, .context = context};
