@@ -38,9 +38,18 @@ const char *rf_dataset_path_of(const rf_dataset *dataset, int64_t row);
 const rf_type *rf_dataset_source_type(const rf_dataset *dataset);
 const rf_type *rf_dataset_output_type(const rf_dataset *dataset);
 
-/* Initialises `outputs` from a table of source columns, whose buffers it may share. */
+/* What turns the one into the other. */
+const rf_program *rf_dataset_program(const rf_dataset *dataset);
+
+/* Initialises `outputs` from a table of source columns, whose buffers it may share. Its row i is
+ * the dataset's row `rows[i]`, which counts from the end if negative, or else `first + i`. Draws
+ * follow from that number alone, and a row that fails is named with its file. */
 rf_status rf_dataset_compute(const rf_dataset *dataset, const rf_column *sources,
-                             rf_column *outputs, rf_error *error);
+                             const int64_t *rows, int64_t first, rf_column *outputs,
+                             rf_error *error);
+/* The same for a dataset whose program is a predicate. See rf_predicate_run. */
+rf_status rf_dataset_test(const rf_dataset *dataset, const rf_column *sources, int64_t first,
+                          uint8_t *keep, rf_error *error);
 
 /* Fails if footers show a null that RF_LAYOUT_DENSE must refuse, and there is no filter. */
 rf_status rf_dataset_check_dense(const rf_dataset *dataset, rf_error *error);

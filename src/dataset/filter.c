@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "dataset/row_error.h"
 #include "io/storage.h"
 
 enum {
@@ -150,8 +149,7 @@ static rf_status test_rows(const evaluation *job, workspace *tester, rf_rows row
     inputs->length = rows.count;
 
     uint8_t keep[MAX_STEP_ROWS];
-    if (rf_predicate_run(job->dataset->program, inputs, keep, error) != RF_OK)
-        return rf_error_name_file(job->dataset, rows.first, error);
+    RF_TRY(rf_dataset_test(job->dataset, inputs, rows.first, keep, error));
     const int64_t first = rows.first - job->dataset->selection->starts[rows.block];
     merge_bits(job->masks[rows.block].bits, first, keep, rows.count);
 

@@ -5,7 +5,6 @@
 #include <pthread.h>
 
 #include "base/math.h"
-#include "dataset/row_error.h"
 
 #define ALL_PIECES_BYTES (128 * RF_MIB)
 #define LEAST_PIECE_BYTES (2 * RF_MIB)
@@ -138,10 +137,7 @@ static rf_status deliver(const sweep *pass, int64_t first, rf_column *sources, r
     if (!pass->options.outputs)
         return pass->function(pass->context, first, sources, error);
     rf_column outputs = {0};
-    rf_status status = rf_dataset_compute(pass->dataset, sources, &outputs, error);
-    const int64_t row = status == RF_INVALID ? rf_failing_row(pass->dataset, sources, error) : -1;
-    if (row >= 0)
-        status = rf_error_name_file(pass->dataset, first + row, error);
+    rf_status status = rf_dataset_compute(pass->dataset, sources, NULL, first, &outputs, error);
     rf_column_free(sources);
     if (status == RF_OK)
         status = pass->function(pass->context, first, &outputs, error);

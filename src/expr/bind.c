@@ -131,7 +131,7 @@ static rf_status bind_field(walker *w, const rf_syntax *syntax, rf_bound_expr *e
 static int parameter_count(const rf_function *function)
 {
     int count = 0;
-    while (count < RF_MAX_PARAMETERS && function->parameters[count])
+    while (count < RF_MAX_PARAMETERS && function->parameters[count] && *function->parameters[count])
         count++;
     return count;
 }
@@ -311,10 +311,16 @@ static rf_status bind_root(walker *w, const rf_syntax *root, bool predicate, rf_
     return rf_broadcast(&context, expr);
 }
 
-rf_status rf_bind_text(const rf_symbols *symbols, const char *text, bool predicate,
-                       const rf_expr_node **node, rf_error *error)
+rf_status rf_bind_output(const rf_symbols *symbols, const rf_output *output, bool predicate,
+                         const rf_expr_node **node, rf_error *error)
 {
-    walker w = {symbols, {symbols->graph, text, symbols->requests, .blamed = -1}, .error = error};
+    const char *text = output->expression;
+    /* Other outputs have no say, so adding one changes no draw. Earlier programs' calls are told
+     * from these, which may have the same name, by their number. */
+    const uint64_t salts =
+        rf_hash_bytes(symbols->inherited_draws, output->name, strlen(output->name));
+    walker w = {
+        symbols, {symbols->graph, text, symbols->requests, salts, .blamed = -1}, .error = error};
     const rf_syntax *root;
     rf_bound_expr expr = {0};
     rf_status status = rf_parse(text, &w.scratch, &root, error);
@@ -323,7 +329,7 @@ rf_status rf_bind_text(const rf_symbols *symbols, const char *text, bool predica
     if (status == RF_INVALID && w.binder.lengths_differ &&
         rf_awaits_width(symbols->requests, text)) {
         rf_arena_free(&w.scratch);
-        return rf_bind_text(symbols, "null", false, node, error);
+        return rf_bind_output(symbols, &(rf_output){output->name, "null"}, false, node, error);
     }
     if (status != RF_OK && status != RF_NO_MEMORY && w.binder.blamed >= 0)
         rf_point_at(text, w.binder.blamed, error);

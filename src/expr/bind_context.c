@@ -44,7 +44,8 @@ static rf_status check_limits(const rf_bind_context *context, const rf_type *typ
 
 static bool is_constant_call(const rf_expr_node *node)
 {
-    bool constant = !node->function->keeps_rows && node->arg_count <= RF_MAX_PARAMETERS;
+    bool constant =
+        !node->function->keeps_rows && !node->draw_salt && node->arg_count <= RF_MAX_PARAMETERS;
     for (int32_t i = 0; i < node->arg_count; i++)
         constant = constant && node->args[i]->constant;
     return constant;
@@ -57,7 +58,7 @@ static rf_status fold(rf_bind_context *context)
     for (int32_t i = 0; i < node->arg_count; i++)
         args[i] = node->args[i]->constant;
     rf_column value;
-    RF_TRY(rf_evaluate(&(rf_call){node, args, 1, false}, &value, context->error));
+    RF_TRY(rf_evaluate(&(rf_call){node, args, .rows = 1}, &value, context->error));
     return rf_graph_add_constant(context->binder->graph, &value, &context->result.node,
                                  context->error);
 }
@@ -72,8 +73,10 @@ rf_status rf_emit(rf_bind_context *context, const rf_type *type, const void *set
         return rf_out_of_memory(context->error);
     for (int32_t i = 0; i < context->count; i++)
         args[i] = context->args[i].node;
-    const rf_expr_node like = {type,           context->function, args,
-                               context->count, settings,          .settings_size = settings_size};
+    rf_expr_node like = {type,           context->function, args,
+                         context->count, settings,          .settings_size = settings_size};
+    if (context->draws)
+        like.draw_salt = rf_random_next(&context->binder->draw_salts) | 1;
     const rf_status status =
         rf_graph_add(context->binder->graph, &like, &context->result.node, context->error);
     rf_free((void *)args);

@@ -17,6 +17,7 @@ typedef struct rf_binder {
     rf_graph *graph;
     const char *source;
     struct rf_fit_requests *requests; /* NULL unless a preprocessor is being fitted. */
+    uint64_t draw_salts;              /* The generator of its calls' salts. */
     int32_t blamed;                   /* After a failure, where in `source` it lies, or -1. */
     bool lengths_differ;              /* The failure is about the lengths of matrices. */
 } rf_binder;
@@ -29,6 +30,7 @@ struct rf_bind_context {
     rf_bound_expr *args; /* One for each parameter. `bind` may replace them, and drop the last. */
     int32_t count;
     rf_bound_expr result;
+    bool draws; /* Set by `bind`, before rf_emit, for a call that uses rf_draw_state. */
 };
 
 /* ---- Making nodes ---- */

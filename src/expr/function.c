@@ -8,8 +8,9 @@
 #include "column/take.h"
 
 static const rf_function *const families[] = {
-    rf_logic_functions, rf_arithmetic_functions, rf_shaping_functions,  rf_stack_functions,
-    rf_list_functions,  rf_feature_functions,    rf_reducing_functions, rf_fitted_functions,
+    rf_logic_functions,    rf_arithmetic_functions, rf_shaping_functions,
+    rf_stack_functions,    rf_list_functions,       rf_feature_functions,
+    rf_reducing_functions, rf_fitted_functions,     rf_random_functions,
 };
 
 const rf_function *rf_find_function(const char *name)
@@ -199,7 +200,7 @@ static rf_status run_on_items(const rf_call *call, const rf_column *shape, rf_co
         args[i] = made[i].type ? &made[i] : &args[i]->children[0];
     }
     const rf_call inner = {call->node, args, rf_first_item(out, call->rows),
-                           call->first_is_spare || made[0].type};
+                           .first_is_spare = call->first_is_spare || made[0].type};
     RF_TRY(run_level(&inner, &out->children[0], error));
     if (function->mapped == 2 && out->valid.data && out->type->kind == RF_FIXED_LIST &&
         rf_is_sequence(out->children->type))

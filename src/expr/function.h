@@ -3,12 +3,13 @@
 #ifndef RF_EXPR_FUNCTION_H
 #define RF_EXPR_FUNCTION_H
 
+#include "base/random.h"
 #include "column/value.h"
 #include "expr/graph.h"
 #include "expr/nearest.h"
 
 enum {
-    RF_MAX_PARAMETERS = 6,
+    RF_MAX_PARAMETERS = 9,
     RF_MAX_MAPPED = 2,
     RF_MAX_ROW_VALUES = 1 << 24 /* In a row of a matrix. */
 };
@@ -23,12 +24,14 @@ typedef struct rf_call {
     const rf_column *const *args; /* A constant has one row. */
     int64_t rows;                 /* Above 0. */
     bool first_is_spare;          /* Nothing reads the first argument after this call. */
+    const uint64_t *draw_keys;    /* One for each row, if the node draws. See rf_draw_state. */
 } rf_call;
 
 typedef struct rf_function {
     const char *name;
     /* "name" or "name=default". One called "table" or "edges" may be given a table's name, and a
-     * first one called "..." stands for one or more. Operators and inner steps have none. */
+     * first one called "..." stands for one or more. A function without arguments has
+     * one, "". Operators and inner steps have none. */
     const char *parameters[RF_MAX_PARAMETERS];
     rf_status (*bind)(rf_bind_context *context);
     /* `out` has its type and no rows. The caller sets its length, and frees it on failure. */
@@ -39,9 +42,11 @@ typedef struct rf_function {
     int mapped;
     /* A null argument gives a null. If the function is mapped, `out` comes with those marked. */
     bool passes_nulls;
-    bool keeps_rows; /* It is not computed ahead when its arguments are constants. */
-    int learned;     /* The last parameters, which a preprocessor sets. */
-    int variant;     /* For entries that share their code. */
+    bool keeps_rows;  /* It is not computed ahead when its arguments are constants. */
+    bool expensive;   /* See rf_program_is_expensive. */
+    bool spans_batch; /* A row's result depends on the call's other rows. */
+    int learned;      /* The last parameters, which a preprocessor sets. */
+    int variant;      /* For entries that share their code. */
     const struct rf_loops *loops;
     /* Sets `node->prepared`, once. */
     rf_status (*prepare)(rf_expr_node *node, rf_arena *arena, rf_error *error);
@@ -50,7 +55,7 @@ typedef struct rf_function {
 /* Each ends with an entry that has no name. */
 extern const rf_function rf_arithmetic_functions[], rf_logic_functions[], rf_shaping_functions[],
     rf_feature_functions[], rf_stack_functions[], rf_list_functions[], rf_reducing_functions[],
-    rf_fitted_functions[];
+    rf_fitted_functions[], rf_random_functions[];
 
 const rf_function *rf_find_function(const char *name);
 /* Offers the name of each function that can be called. */
@@ -84,6 +89,13 @@ static inline const rf_column *rf_leaf_column(const rf_column *column)
 static inline int64_t rf_stride(const rf_call *call, int32_t arg)
 {
     return !call->node->args[arg]->constant;
+}
+
+/* The state from which rf_random_next gives a row's draws in this call. The function is not mapped,
+ * and its `bind` set `draws`. */
+static inline uint64_t rf_draw_state(const rf_call *call, int64_t row)
+{
+    return rf_derive(call->draw_keys[row], call->node->draw_salt);
 }
 
 /* The bytes of a row, without the contents of strings and lists. */

@@ -76,7 +76,7 @@ static uint64_t hash_node(const rf_expr_node *node)
         return hash_column(key, node->constant);
     if (!node->function)
         return hash_text(rf_derive(key, node->nullable), node->name);
-    key = hash_text(key, node->function->name);
+    key = hash_text(key ^ node->draw_salt, node->function->name);
     for (int32_t i = 0; i < node->arg_count; i++)
         key = rf_derive(key, node->args[i]->hash);
     return node->settings ? rf_hash_bytes(key, node->settings, node->settings_size) : key;
@@ -98,8 +98,8 @@ static bool same_node(const rf_expr_node *a, const rf_expr_node *b)
         return false;
     if (a->constant || b->constant)
         return a->constant && b->constant && same_column(a->constant, b->constant);
-    return a->field == b->field && same_bytes(args_of(a), args_of(b)) &&
-           same_bytes(settings_of(a), settings_of(b));
+    return a->field == b->field && a->draw_salt == b->draw_salt &&
+           same_bytes(args_of(a), args_of(b)) && same_bytes(settings_of(a), settings_of(b));
 }
 
 /* The node's slot, or the empty one where it belongs. */
@@ -134,6 +134,7 @@ rf_status rf_graph_inherit(rf_graph *graph, const rf_graph *parent, rf_error *er
 {
     RF_TRY(make_room(graph, parent->count + 1, error));
     graph->count = graph->inherited = parent->count;
+    graph->draw_count = parent->draw_count;
     for (size_t i = 0; i < parent->count; i++)
         graph->nodes[i] = *find_slot(graph, parent->nodes[i]) = parent->nodes[i];
     return RF_OK;
@@ -180,6 +181,7 @@ rf_status rf_graph_add(rf_graph *graph, const rf_expr_node *like, const rf_expr_
         if (kept->function && kept->function->prepare)
             RF_TRY(kept->function->prepare(kept, &graph->arena, error));
         graph->nodes[graph->count++] = *slot = kept;
+        graph->draw_count += kept->draw_salt != 0;
     }
     *node = *slot;
     return RF_OK;

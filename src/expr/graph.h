@@ -14,6 +14,7 @@ typedef struct rf_expr_node {
     const void *settings; /* Compared as bytes, so without pointers or padding. */
     size_t settings_size;
     const void *prepared; /* What the function derived from its arguments. */
+    uint64_t draw_salt;   /* If the call draws, what sets it apart from all others. Else 0. */
 
     rf_column *constant; /* One row, which stands for every row. A table is a constant list. */
 
@@ -30,6 +31,7 @@ typedef struct rf_graph {
     rf_arena arena;
     const rf_expr_node **nodes;
     size_t count, capacity;
+    size_t draw_count;          /* Of nodes that draw. */
     size_t inherited;           /* The first nodes belong to another graph. */
     const rf_expr_node **slots; /* Open addressing by hash; a power of two. */
     size_t slot_count;

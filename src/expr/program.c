@@ -50,6 +50,7 @@ static rf_status open_symbols(rf_program *program, const rf_scope *scope, rf_are
         RF_TRY(rf_graph_inherit(&program->graph, &scope->upstream->graph, error));
     }
     RF_TRY(gather_tables(program, scope, error));
+    symbols->inherited_draws = program->graph.draw_count;
     symbols->tables = program->tables;
     symbols->table_count = program->table_count;
     int32_t repeated;
@@ -61,7 +62,7 @@ static rf_status bind_output(const rf_program *program, const rf_symbols *symbol
 {
     if (!output->expression)
         return rf_symbols_column(symbols, output->name, node, error);
-    if (rf_bind_text(symbols, output->expression, program->is_predicate, node, error) == RF_OK)
+    if (rf_bind_output(symbols, output, program->is_predicate, node, error) == RF_OK)
         return RF_OK;
     if (program->is_predicate)
         return rf_error_prefix(error, "where");
@@ -105,7 +106,8 @@ static rf_status build(rf_program *program, const rf_scope *scope, const rf_outp
     if (outputs && repeated >= 0 && !requests)
         return rf_fail(error, RF_INVALID, "column \"%.200s\" is selected twice.",
                        outputs[repeated].name);
-    return rf_schedule(program, error);
+    RF_TRY(rf_schedule(program, error));
+    return program->is_predicate ? rf_program_check_per_row(program, "where", error) : RF_OK;
 }
 
 static rf_status compile(const rf_scope *scope, const rf_output *outputs, size_t count,
@@ -168,6 +170,40 @@ uint64_t rf_program_fingerprint(const rf_program *program)
         key = rf_derive(rf_hash_bytes(key, name, strlen(name)), program->output_nodes[i]->hash);
     }
     return key;
+}
+
+bool rf_program_draws(const rf_program *program)
+{
+    return program->first_draw;
+}
+
+bool rf_program_is_expensive(const rf_program *program)
+{
+    return program->is_expensive;
+}
+
+bool rf_program_spans_batch(const rf_program *program)
+{
+    return program->first_spanning;
+}
+
+rf_status rf_program_check_per_row(const rf_program *program, const char *use, rf_error *error)
+{
+    const rf_expr_step *step = program->first_draw ? program->first_draw : program->first_spanning;
+    if (!step)
+        return RF_OK;
+    rf_error_set(error, RF_INVALID,
+                 "%s needs values that are the same in every batch and epoch, but ", use);
+    if (!program->is_predicate)
+        rf_error_append(error, "in column \"%.200s\", ",
+                        program->output_type->fields[step->output].name);
+    rf_error_append(error, "%s %s. ", step->node->function->name,
+                    program->first_draw ? "draws random numbers"
+                                        : "depends on the rest of the batch");
+    rf_error_append(error, program->is_predicate && program->first_draw
+                               ? "For a random part of the rows, use the dataset's sample or split."
+                               : "Leave it out here, and add it afterwards with select.");
+    return RF_INVALID;
 }
 
 /* What lies inside a type's fixed lists. A list may be empty, so it carries no null for sure. */

@@ -48,14 +48,45 @@ uint64_t rf_program_fingerprint(const rf_program *program);
 /* An estimate of the outputs' bytes a row, from each input's. */
 int64_t rf_program_output_bytes(const rf_program *program, const int64_t *input_bytes);
 
+/* Whether an output depends on its row's draw key. */
+bool rf_program_draws(const rf_program *program);
+/* Whether a row costs microseconds or more, as with users' functions and images, so that a few
+ * rows are worth a task of their own. */
+bool rf_program_is_expensive(const rf_program *program);
+/* Whether an output depends on the other rows that are run with it, as pad(x) does. */
+bool rf_program_spans_batch(const rf_program *program);
+/* Fails if an output draws or spans the batch, and so is not a fact about its row. `use` starts
+ * the message: "cache", "a group key". */
+rf_status rf_program_check_per_row(const rf_program *program, const char *use, rf_error *error);
+
+/* Cuts a program in two. `row_stage` has the program's inputs and does not span the batch, so it
+ * can run on any runs of rows. Its outputs, joined, are the inputs of `batch_stage`, which gives
+ * the program's outputs. If the program does not span the batch, `row_stage` is the program itself
+ * and `batch_stage` is NULL. The caller releases both. Batch stages with equal fingerprints can
+ * stand in for each other. */
+rf_status rf_program_split(const rf_program *program, rf_program **row_stage,
+                           rf_program **batch_stage, rf_error *error);
+
+/* What the caller knows of the rows of one run. NULL stands for all zeros. */
+typedef struct rf_row_context {
+    /* One for each row, from rf_derive. Needed only if the program draws. */
+    const uint64_t *draw_keys;
+    /* Is told, in order, of each row that fails on its own, with the reason in `error`. It returns
+     * RF_OK to have the row left out of the outputs, or else the status with which the run fails,
+     * and may add to the message. Other failures, such as a lack of memory, just end the run. */
+    rf_status (*on_failed_row)(void *context, int64_t row, rf_error *error);
+    void *context;
+} rf_row_context;
+
 /* Initialises `outputs`, whose buffers may be shared with `inputs`: a struct of the input type,
  * whose `length` counts even if it has no field. The program outlives `outputs`, whose types it
  * owns. After a failure `outputs` is all zeros. */
-rf_status rf_program_run(const rf_program *program, const rf_column *inputs, rf_column *outputs,
-                         rf_error *error);
-/* Writes a byte a row: 1 where the predicate is true, 0 where it is false or null. */
-rf_status rf_predicate_run(const rf_program *predicate, const rf_column *inputs, uint8_t *keep,
-                           rf_error *error);
+rf_status rf_program_run(const rf_program *program, const rf_column *inputs,
+                         const rf_row_context *rows, rf_column *outputs, rf_error *error);
+/* Writes a byte a row: 1 where the predicate is true, 0 where it is false or null. No row may be
+ * left out. */
+rf_status rf_predicate_run(const rf_program *predicate, const rf_column *inputs,
+                           const rf_row_context *rows, uint8_t *keep, rf_error *error);
 
 /* What is known of one input in some rows. All zeros says that nothing is. */
 typedef struct rf_bounds {

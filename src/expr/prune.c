@@ -149,7 +149,8 @@ static void bound_call(const rf_expr_step *step, const range *ranges, range *out
     if (!known && node->type->kind == RF_BOOL)
         bound_logic(node->function, &ranges[step->args[0]],
                     &ranges[step->args[node->arg_count - 1]], out);
-    else if (known && rf_evaluate(&(rf_call){node, args, 1, false}, &out->owned, &ignored) == RF_OK)
+    else if (known &&
+             rf_evaluate(&(rf_call){node, args, .rows = 1}, &out->owned, &ignored) == RF_OK)
         set_only(out, &out->owned);
 }
 

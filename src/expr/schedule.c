@@ -1,9 +1,7 @@
-/* The nodes that the outputs need, in order, and running them. A result is freed after its last
- * use, so a chain of any length holds a few columns at a time. */
+/* The nodes that the outputs need, in order. */
 #include "expr/schedule.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { UNUSED = INT32_MAX };
 
@@ -42,6 +40,11 @@ static rf_status add_step(rf_program *program, const rf_expr_node *node, int32_t
     }
     program->steps[index].args = args;
     program->calls[program->call_count++] = index;
+    program->is_expensive |= node->function->expensive;
+    if (node->draw_salt && !program->first_draw)
+        program->first_draw = &program->steps[index];
+    if (node->function->spans_batch && !program->first_spanning)
+        program->first_spanning = &program->steps[index];
     program->most_args = (int32_t)rf_max(program->most_args, node->arg_count);
     return RF_OK;
 }
@@ -105,105 +108,5 @@ rf_status rf_schedule(rf_program *program, rf_error *error)
     if (status == RF_OK)
         status = list_inputs(program, (rf_expr_step **)scratch, error);
     rf_free(scratch);
-    return status;
-}
-
-/* One run's results, by step. Only calls have one. */
-typedef struct frame {
-    const rf_program *program;
-    const rf_column *inputs;
-    rf_column *results;
-    const rf_column **args;
-} frame;
-
-static const rf_column *column_of(const frame *run, int32_t index)
-{
-    const rf_expr_step *step = &run->program->steps[index];
-    if (step->node->function)
-        return &run->results[index];
-    return step->node->constant ? step->node->constant : &run->inputs->children[step->input];
-}
-
-static bool ends_at(const rf_program *program, int32_t arg, int32_t index)
-{
-    return program->steps[arg].last_use == index && program->steps[arg].node->function;
-}
-
-static rf_status run_step(frame *run, int32_t index, rf_error *error)
-{
-    const rf_program *program = run->program;
-    const rf_expr_step *step = &program->steps[index];
-    for (int32_t i = 0; i < step->node->arg_count; i++)
-        run->args[i] = column_of(run, step->args[i]);
-    const rf_call call = {step->node, run->args, run->inputs->length,
-                          ends_at(program, step->args[0], index)};
-    if (rf_evaluate(&call, &run->results[index], error) != RF_OK) {
-        if (program->is_predicate)
-            return rf_error_prefix(error, "where");
-        return rf_error_prefix(error, "column \"%.200s\"",
-                               program->output_type->fields[step->output].name);
-    }
-    for (int32_t i = 0; i < step->node->arg_count; i++)
-        if (ends_at(program, step->args[i], index))
-            rf_column_free(&run->results[step->args[i]]);
-    return RF_OK;
-}
-
-static rf_status run_calls(frame *run, rf_error *error)
-{
-    const rf_program *program = run->program;
-    if (program->call_count == 0)
-        return RF_OK;
-    const size_t result_bytes = (size_t)program->step_count * sizeof(rf_column);
-    run->results = rf_alloc_raw(result_bytes + (size_t)program->most_args * sizeof(void *));
-    if (!run->results)
-        return rf_out_of_memory(error);
-    run->args = (const rf_column **)(run->results + program->step_count);
-    for (int32_t i = 0; i < program->call_count; i++)
-        run->results[program->calls[i]] = (rf_column){0};
-    for (int32_t i = 0; i < program->call_count; i++)
-        RF_TRY(run_step(run, program->calls[i], error));
-    return RF_OK;
-}
-
-static void free_frame(frame *run)
-{
-    for (int32_t i = 0; run->results && i < run->program->call_count; i++)
-        rf_column_free(&run->results[run->program->calls[i]]);
-    rf_free(run->results);
-}
-
-rf_status rf_program_run(const rf_program *program, const rf_column *inputs, rf_column *outputs,
-                         rf_error *error)
-{
-    frame run = {program, .inputs = inputs};
-    rf_status status = rf_column_init(outputs, program->output_type, error);
-    if (status == RF_OK)
-        status = run_calls(&run, error);
-    if (status == RF_OK) {
-        for (int32_t i = 0; i < program->output_type->field_count; i++)
-            rf_share(column_of(&run, program->output_steps[i]), &outputs->children[i]);
-        outputs->length = inputs->length;
-    } else {
-        rf_column_free(outputs);
-    }
-    free_frame(&run);
-    return status;
-}
-
-rf_status rf_predicate_run(const rf_program *predicate, const rf_column *inputs, uint8_t *keep,
-                           rf_error *error)
-{
-    frame run = {predicate, .inputs = inputs};
-    const rf_status status = run_calls(&run, error);
-    const int64_t rows = inputs->length;
-    if (status == RF_OK && rows > 0) {
-        const rf_column *result = column_of(&run, predicate->output_steps[0]);
-        const uint8_t *values = result->values.data;
-        const uint8_t *valid = result->valid.data ? result->valid.data : values;
-        for (int64_t row = 0; row < rows; row++)
-            keep[row] = values[row] & valid[row];
-    }
-    free_frame(&run);
     return status;
 }

@@ -32,6 +32,9 @@ struct rf_program {
     int32_t step_count, most_args;
     int32_t *calls; /* The steps that have a function. */
     int32_t call_count;
+    const rf_expr_step *first_draw,
+        *first_spanning; /* NULL if no call draws, or spans the batch. */
+    bool is_expensive;
 };
 
 /* Finds the steps and the inputs, given the outputs. */

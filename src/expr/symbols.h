@@ -30,6 +30,7 @@ typedef struct rf_symbols {
     const rf_named_node *tables;
     size_t table_count;
     struct rf_fit_requests *requests; /* As in rf_binder. */
+    size_t inherited_draws;           /* The upstream programs' calls that draw. */
 } rf_symbols;
 
 /* A failure suggests the nearest name. */
@@ -45,7 +46,7 @@ rf_status rf_import_table(rf_graph *graph, const rf_table *table, rf_named_node 
                           rf_error *error);
 
 /* Parses and checks an expression. Its node has a row for each row, even if it is constant. */
-rf_status rf_bind_text(const rf_symbols *symbols, const char *text, bool predicate,
-                       const rf_expr_node **node, rf_error *error);
+rf_status rf_bind_output(const rf_symbols *symbols, const rf_output *output, bool predicate,
+                         const rf_expr_node **node, rf_error *error);
 
 #endif

@@ -35,13 +35,26 @@ rf_status rf_apply_layout(const rf_feed_plan *plan, rf_column *outputs, rf_error
                                            : rf_column_own(outputs, error);
 }
 
+typedef struct batch_rows {
+    const rf_job *job;
+    int64_t first;
+} batch_rows;
+
+static rf_status name_failed_row(void *context, int64_t row, rf_error *error)
+{
+    const batch_rows *batch = context;
+    return name_file(batch->job, batch->first, row, error);
+}
+
 rf_status rf_compute_batch(const rf_job *job, int64_t first, rf_column *sources, rf_column *outputs,
                            rf_error *error)
 {
     const rf_feed_plan *plan = &job->feed->plan;
-    rf_status status = rf_dataset_compute(plan->input->dataset, sources, outputs, error);
-    if (status == RF_INVALID)
-        status = name_file(job, first, rf_failing_row(plan->input->dataset, sources, error), error);
+    const rf_program *program = rf_dataset_program(plan->input->dataset);
+    const rf_row_context rows = {NULL, name_failed_row, &(batch_rows){job, first}};
+    rf_status status = rf_program_draws(program)
+                           ? rf_program_check_per_row(program, "a loader", error)
+                           : rf_program_run(program, sources, &rows, outputs, error);
     /* First, so that an output which is a source column needs no copy to be its own. */
     rf_column_free(sources);
     RF_TRY(status);

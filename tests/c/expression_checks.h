@@ -143,7 +143,10 @@ static inline rf_status run_over(const rf_program *program, const rf_column *tab
 {
     rf_column columns[MOST_INPUTS];
     const rf_column inputs = inputs_of(program, table, columns);
-    return rf_program_run(program, &inputs, outputs, error);
+    static const uint64_t same_keys[1024];
+    require(table->length <= (int64_t)RF_COUNT_OF(same_keys));
+    return rf_program_run(program, &inputs, &(rf_row_context){.draw_keys = same_keys}, outputs,
+                          error);
 }
 
 /* As rows_equal, but any NaN equals any other. */
@@ -179,11 +182,12 @@ static inline bool check_rows(const rf_program *program, const rf_column *table)
         require(rf_column_slice(table, row, 1, &one, &error) == RF_OK);
         each_ran = run_over(program, &one, &result, &error) == RF_OK;
         require(!each_ran || column_is_sound(&result));
-        require(!ran || (each_ran && same_result(&whole, row, &result, 0)));
+        require(!ran || rf_program_spans_batch(program) ||
+                (each_ran && same_result(&whole, row, &result, 0)));
         rf_column_free(&result);
         rf_column_free(&one);
     }
-    require(ran == each_ran);
+    require(ran == each_ran || rf_program_spans_batch(program));
     rf_column_free(&whole);
     return ran;
 }
@@ -232,7 +236,8 @@ static inline int check_pruning(const rf_program *predicate, const rf_column *ta
             bounds[i] = bounds_of(&columns[i]);
         const rf_match outcome = rf_predicate_match(predicate, bounds);
         certain += outcome != RF_MATCH_SOME;
-        if (outcome != RF_MATCH_SOME && rf_predicate_run(predicate, &inputs, keep, &error) == RF_OK)
+        if (outcome != RF_MATCH_SOME &&
+            rf_predicate_run(predicate, &inputs, NULL, keep, &error) == RF_OK)
             for (int64_t row = 0; row < rows.length; row++)
                 require(keep[row] == (outcome == RF_MATCH_ALL));
         rf_column_free(&rows);

@@ -14,7 +14,7 @@ static rf_status read_outputs(const rf_dataset *dataset, rf_scan *scan, rf_rows 
         rf_scan_trim(scan, i);
     }
     sources->length = rows.count;
-    return rf_dataset_compute(dataset, sources, outputs, error);
+    return rf_dataset_compute(dataset, sources, NULL, rows.first, outputs, error);
 }
 
 static rf_status show_rows(const rf_dataset *dataset, rf_scan *scan, rf_rows rows, rf_builder *json,

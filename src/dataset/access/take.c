@@ -369,10 +369,8 @@ rf_status rf_dataset_take(const rf_dataset *dataset, const int64_t *rows, size_t
     rf_arena arena = {0};
     rf_status status = take_sources(dataset, rows, count, work, &sources, error);
     int64_t failed_row = -1;
-    if (status == RF_OK) {
-        status = rf_dataset_compute(dataset, &sources, &outputs, error);
-        failed_row = status == RF_INVALID ? rf_failing_row(dataset, &sources, error) : -1;
-    }
+    if (status == RF_OK)
+        status = rf_dataset_compute(dataset, &sources, rows, 0, &outputs, error);
     rf_column_free(&sources); /* So that the outputs are their buffers' only users. */
     if (status == RF_OK && layout == RF_LAYOUT_DENSE) {
         const rf_type *dense = rf_dense_type(&arena, outputs.type);
