@@ -73,6 +73,17 @@ def pages(ids):
     return pa.table({"id": ids, "key": keys, "keys": [[key, key] for key in keys]})
 
 
+def irregular(path):
+    """Strings whose lengths the footer hides, so that the estimate depends on every sample."""
+    rng = np.random.default_rng(0)
+    scales = np.repeat(rng.choice([3, 30, 300], 16), 2048)
+    words = ["w" * size for size in scales * rng.choice([1, 2, 40], len(scales))]
+    path.parent.mkdir()
+    duckdb.from_arrow(pa.table({"word": words})).write_parquet(
+        str(path), compression="zstd", row_group_size=2048
+    )
+
+
 def main(out):
     for name, options in {
         "dictionaries": {"use_dictionary": ["key", "keys.list.element"]},
@@ -81,6 +92,7 @@ def main(out):
     }.items():
         options |= {"write_statistics": ["id"], "write_batch_size": 64, "row_group_size": 1000}
         write(pages(np.arange(2000)), out / f"{name}/0.parquet", **options)
+    irregular(out / "irregular/0.parquet")
     write_large(numbers, [30_000, 2_000, 38_000], lambda i: out / f"numbers/{i}.parquet", 9_000)
     days = [3_000 + 100 * day for day in range(12)]
     write_large(strings, days, lambda i: out / f"strings/day={i + 1}/0.parquet", 2_000)

@@ -35,6 +35,7 @@ DATASETS = {
     "strings of some days": lambda: table("strings", ["id", "text", "day"], "day != 3"),
     "the long strings": lambda: light("strings", "text", "id % 4 = 0"),
     "the short strings": lambda: light("strings", "text", "id % 4 = 1"),
+    "irregular strings": lambda: table("irregular"),
     "lists": lambda: light("tokens", "tokens"),
     "the long lists": lambda: light("tokens", "tokens", "id % 4 = 3"),
     "uneven row groups": lambda: rf.Dataset(
