@@ -67,12 +67,11 @@ else
 endif
 
 bench: $(VENV)/group-bench.ok build ## Compare with other loaders; ARGS="clicks wide" picks some
-	@cmake --build build/release --target bench_order bench_floor >/dev/null
+	@ninja -C build/release --quiet $(patsubst bench/%.c,bench_%,$(wildcard bench/*.c))
 	$(PY) bench/run.py $(BENCH_DATA) --json build/bench.json $(ARGS)
 
-bench-frameworks: $(VENV)/group-torch.ok $(VENV)/group-frameworks.ok build ## Compare with Hugging Face, Ray Data, LitData
-	$(PIP) --no-deps litdata==0.2.76
-	$(PY) bench/run.py $(BENCH_DATA) --json build/bench-frameworks.json datasets ray litdata
+bench-frameworks: $(VENV)/group-torch.ok $(VENV)/group-frameworks.ok build ## Compare with Hugging Face and Ray Data
+	$(PY) bench/run.py $(BENCH_DATA) --json build/bench-frameworks.json datasets ray
 
 wheel: $(VENV)/group-wheel.ok ## Make dist/: an sdist, and a wheel with the codecs bundled
 	@tools/system-packages build

@@ -4,8 +4,6 @@ import json
 import sys
 from pathlib import Path
 
-from matplotlib.figure import Figure
-
 COLUMNS = 2
 
 
@@ -21,8 +19,11 @@ def draw_job(axes, result):
 
 
 def main(report_path, picture):
+    from matplotlib.figure import Figure
+
     report = json.loads(Path(report_path).read_text())
     epochs = [result for result in report["results"] if ": epoch" in result["what"]]
+    epochs = [result for result in epochs if "global_batch_size" not in result["what"]]
     rows = -(-len(epochs) // COLUMNS)
     figure = Figure(figsize=(10, 0.5 + 1.3 * rows), layout="constrained")
     for k, result in enumerate(epochs, 1):

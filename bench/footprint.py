@@ -1,36 +1,47 @@
-"""Peak memory above the imports, with a window of 64 MiB, on data that tempts it to grow."""
+"""Peak memory under a consumer that takes time, so that the loader is as far ahead as it may be."""
 
-import time
+import functools
 
 import jobs
-from measure import Result, call, consume
-from workloads import tenfold, write
+import peers
+from measure import Result, call
+from throughput import MAIN_JOBS
+from workloads import repeated, write
 
+EPOCH_SECONDS = 6  # What the consumer's steps add up to: several times the loader's own need.
 WINDOW, LIMIT_MIB = "64MiB", 272
 
 
-def slow_epochs(folder):
-    def batches():
-        for batch in jobs.loader("spectra", folder, window=WINDOW, epochs=10):
-            time.sleep(0.001)
-            yield batch
-
-    return consume(batches)
+def step_seconds(job, folder, **options):
+    return EPOCH_SECONDS / len(jobs.loader(job, folder, **options))
 
 
-def memory(bench):
-    def epoch(job, folder):
-        return call(jobs.epoch, job, folder, window=WINDOW)
-
-    cases = {
-        "spectra": epoch("spectra", write("spectra", bench.data)),
-        "ten times the spectra": epoch("spectra", tenfold("spectra", bench.data)),
-        "one row group of 1.5 GB": epoch("plain", write("one-row-group", bench.data)),
-        "4 GB of strings in a dictionary": epoch("plain", write("repeated-strings", bench.data)),
-        "ten epochs, consumed slowly": call(slow_epochs, write("spectra", bench.data)),
+def beside_polars(job, bench):
+    folder = write(job, bench.data)
+    slowly = {"step_seconds": step_seconds(job, folder)}
+    runs = {
+        "rowfeed": call(jobs.epoch, job, folder, **slowly)(),
+        "polars": call(peers.epoch, "polars", job, folder, **slowly)(),
     }
-    for what, run in cases.items():
+    yield Result(f"{job}: peak memory", runs["rowfeed"]["peak_mib"], "MiB", at_most=1024, runs=runs)
+    yield Result(f"{job}: peak memory of polars", runs["polars"]["peak_mib"], "MiB")
+
+
+def small_window(bench):
+    """Memory above the imports with a window of 64 MiB, on data that tempts it to grow."""
+    spectra = write("spectra", bench.data)
+    cases = {
+        "spectra": ("spectra", spectra),
+        "ten times the spectra": ("spectra", repeated(spectra, 10)),
+        "one row group of 1.5 GB": ("plain", write("one-row-group", bench.data)),
+        "4 GB of strings in a dictionary": ("plain", write("repeated-strings", bench.data)),
+    }
+    for what, case in cases.items():
+        run = call(jobs.epoch, *case, window=WINDOW, step_seconds=step_seconds(*case))
         yield Result(f"memory: {what}", run()["added_mib"], "MiB", at_most=LIMIT_MIB)
 
 
-BENCHMARKS = {"memory": memory}
+BENCHMARKS = {
+    **{f"{job}-memory": functools.partial(beside_polars, job) for job in MAIN_JOBS},
+    "memory": small_window,
+}

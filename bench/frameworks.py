@@ -1,4 +1,4 @@
-"""Hugging Face streaming, Ray Data and LitData on the clicks job: `make bench-frameworks`.
+"""Hugging Face streaming and Ray Data on the clicks job: `make bench-frameworks`.
 
 Each is tried with a few settings, and its best counts. They run without a network, in a namespace
 of their own, because they would otherwise look for hubs and cloud metadata.
@@ -15,7 +15,7 @@ import numpy as np
 
 import jobs
 from measure import CORES, call, consume, versus
-from workloads import DENSE, files_in, write
+from workloads import files_in, write
 
 BATCH = jobs.JOBS["clicks"].batch_size
 
@@ -74,35 +74,10 @@ def ray_data(files, in_tasks):
         ray.shutdown()
 
 
-def collate_rows(rows):
-    columns = {name: [row[name] for row in rows] for name in rows[0]}
-    dense = np.array([columns.pop(name) for name in DENSE], np.float32).T
-    ids = {name: np.array(values) for name, values in columns.items()}
-    return {"dense": np.log1p(np.fmax(dense, 0)), **ids}
-
-
-def lit_data(files, workers):
-    """Streams the Parquet files as they are, row by row. Building its index is not timed."""
-    import litdata
-    from litdata.streaming.item_loader import ParquetLoader
-
-    with tempfile.TemporaryDirectory() as indexed:
-        for path in map(Path, files):
-            Path(indexed, path.name).symlink_to(path.resolve())
-        litdata.index_parquet_dataset(indexed, indexed)
-        rows = litdata.StreamingDataset(
-            indexed, item_loader=ParquetLoader(low_memory=False), shuffle=True
-        )
-        return consume(
-            lambda: torch_loader(rows, workers, batch_size=BATCH, collate_fn=collate_rows)
-        )
-
-
-# package: (function, the settings to try, the files to read)
+# package: (function, the settings to try)
 FRAMEWORKS = {
-    "datasets": (hugging_face, [0, CORES], 8),
-    "ray": (ray_data, [True, False], 8),
-    "litdata": (lit_data, [CORES], 2),  # All eight would take many minutes.
+    "datasets": (hugging_face, [0, CORES]),
+    "ray": (ray_data, [True, False]),
 }
 
 
@@ -116,11 +91,11 @@ def offline(home):
 
 
 def framework(package, bench):
-    function, settings, file_count = FRAMEWORKS[package]
+    function, settings = FRAMEWORKS[package]
     if not importlib.util.find_spec(package):
         print(f"skipped: {package} is not installed")
         return
-    files = files_in(write("clicks", bench.data))[:file_count]
+    files = files_in(write("clicks", bench.data))
     with tempfile.TemporaryDirectory() as home:
         launcher = offline(home)
         if subprocess.run([*launcher, "true"], check=False).returncode:
@@ -132,4 +107,4 @@ def framework(package, bench):
     )
 
 
-BENCHMARKS = {package: functools.partial(framework, package) for package in FRAMEWORKS}
+ON_REQUEST = {package: functools.partial(framework, package) for package in FRAMEWORKS}

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
 import rowfeed as rf
 from measure import consume
@@ -95,34 +94,25 @@ JOBS = {
 }  # fmt: skip
 
 
-def loader(job, paths, batch_size=None, **options):
+def loader(job, paths, batch_size=None, global_batch=False, **options):
     """rowfeed on a job, with its default settings but for `options`."""
     job = JOBS[job]
-    dataset = rf.Dataset(paths, job.columns, job.where)
-    return rf.Loader(dataset, batch_size or job.batch_size, shuffle=True, **options)
+    options["global_batch_size" if global_batch else "batch_size"] = batch_size or job.batch_size
+    return rf.Loader(rf.Dataset(paths, job.columns, job.where), shuffle=True, **options)
 
 
-def epoch(job, paths, **options):
+def epoch(job, paths, step_seconds=0, **options):
     opened = functools.cache(lambda: loader(job, paths, **options))
-    figures = consume(opened)
+    figures = consume(opened, step_seconds=step_seconds)
     assert figures["rows"] == len(opened().dataset), f"{job}: {figures['rows']} rows came"
     return figures
 
 
-def check(job, path):
-    """Every row of one file comes once, shuffled, with the values that NumPy computes."""
-    table = pq.read_table(path)
-    expected = JOBS[job].collate(table.filter(KEPT) if JOBS[job].where else table)
-    seen = []
-    for batch in loader(job, path):
-        at = np.searchsorted(expected["row"], batch["row"])
-        seen.append(at)
-        for name, values in expected.items():
-            assert batch[name].dtype == values.dtype, f"{job}: {name} is {batch[name].dtype}"
-            if values.dtype.kind == "f":
-                np.testing.assert_allclose(batch[name], values[at], rtol=1e-5)
-            else:
-                assert np.array_equal(batch[name], values[at]), f"{job}: {name} differs"
-    seen = np.concatenate(seen)
-    assert np.array_equal(np.sort(seen), np.arange(len(expected["row"]))), f"{job}: rows differ"
-    assert np.mean(np.abs(np.diff(seen)) == 1) < 0.01, f"{job}: not shuffled"
+def check_shuffled(job, batches):
+    """Passes batches on, and fails at the end if many rows followed their neighbours."""
+    neighbours = rows = 0
+    for batch in batches:
+        neighbours += np.count_nonzero(np.abs(np.diff(batch["row"])) == 1)
+        rows += len(batch["row"])
+        yield batch
+    assert neighbours < 0.01 * rows, f"{job}: not shuffled"

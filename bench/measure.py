@@ -7,6 +7,7 @@ import os
 import statistics
 import subprocess
 import sys
+import sysconfig
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -21,6 +22,7 @@ class Bench:
     data: Path  # Workloads are written here once, and kept.
     repeat: int
     programs: Path  # Where the C benchmarks were built.
+    other_build: Path | None = None  # A folder with another commit's `rowfeed` package.
 
     def race(self, **contenders):
         """Runs each `call` in turn, `repeat` times over, and gives the medians of its figures."""
@@ -52,14 +54,21 @@ def versus(what, runs, at_least, key="wall_s"):
     """How many times less `key` rowfeed takes than the peer that takes least."""
     peer = min(runs.keys() - {"rowfeed"}, key=lambda name: runs[name][key])
     ours, theirs = runs["rowfeed"], runs[peer]
-    assert ours["rows"] == theirs["rows"], f"{what}: {ours['rows']} rows, not {theirs['rows']}"
+    rows = {name: run["rows"] for name, run in runs.items()}
+    assert len(set(rows.values())) == 1, f"{what}: unequal rows, {rows}"
     return Result(f"{what}, against {peer}", theirs[key] / ours[key], at_least=at_least, runs=runs)
 
 
-def call(function, *arguments, launcher=(), **options):
-    """A callable that runs `function` in a fresh process, and gives its result through JSON."""
+def call(function, *arguments, launcher=(), build=None, **options):
+    """A callable that runs `function` in a fresh process, and gives its result through JSON.
+
+    With `build`, that process imports rowfeed from there.
+    """
+    python = [sys.executable]
+    if build:  # Without -S, an editable install would take precedence.
+        python = ["env", f"PYTHONPATH={build}:{sysconfig.get_path('platlib')}", *python, "-S"]
     request = json.dumps([function.__module__, function.__name__, arguments, options], default=str)
-    return functools.partial(last_line_of, [*launcher, sys.executable, __file__, request])
+    return functools.partial(last_line_of, [*launcher, *python, __file__, request])
 
 
 def last_line_of(command):
@@ -71,13 +80,18 @@ def memory_mib(kind):
     return int(Path("/proc/self/status").read_text().split(f"{kind}:")[1].split()[0]) / 1024
 
 
-def consume(open_batches):
-    """What it costs to open a loader and take all its batches. Imports come before."""
+def consume(open_batches, count=lambda batch: len(batch["row"]), step_seconds=0):
+    """What it costs to open a loader and take all its batches. Imports come before.
+
+    `step_seconds` stands in for a model, which lets the loader fill all that it may.
+    """
     imports, first, rows = memory_mib("VmRSS"), None, 0
     start, cpu, own_cpu = time.perf_counter(), time.process_time(), time.thread_time()
     for batch in open_batches():
         first = first or time.perf_counter() - start
-        rows += len(batch["row"])
+        rows += count(batch)
+        if step_seconds:
+            time.sleep(step_seconds)
     return {
         "rows": rows,
         "wall_s": time.perf_counter() - start,

@@ -72,5 +72,5 @@ def opener(peer, job, files, batch_size=None):
     return functools.partial(batches, reader, job, files, batch_size or job.batch_size)
 
 
-def epoch(peer, job, folder, batch_size=None):
-    return consume(opener(peer, job, files_in(folder), batch_size))
+def epoch(peer, job, folder, batch_size=None, step_seconds=0):
+    return consume(opener(peer, job, files_in(folder), batch_size), step_seconds=step_seconds)

@@ -5,13 +5,13 @@ import time
 import jobs
 import peers
 from measure import Result, call
-from workloads import files_in, tenfold, write
+from workloads import files_in, repeated, write
 
 STEP_SECONDS = 0.01
 
 
 def threads(bench):
-    folder = write("clicks", bench.data)
+    folder = repeated(write("clicks", bench.data), 2)
     runs = bench.race(
         one=call(jobs.epoch, "clicks", folder, threads=1),
         two=call(jobs.epoch, "clicks", folder, threads=2),
@@ -24,9 +24,10 @@ def threads(bench):
 
 
 def scaling(bench):
+    folder = write("spectra", bench.data)
     runs = bench.race(
-        once=call(jobs.epoch, "spectra", write("spectra", bench.data), window="64MiB"),
-        tenfold=call(jobs.epoch, "spectra", tenfold("spectra", bench.data), window="64MiB"),
+        once=call(jobs.epoch, "spectra", repeated(folder, 4), window="64MiB"),
+        tenfold=call(jobs.epoch, "spectra", repeated(folder, 40), window="64MiB"),
     )
     ratio = runs["tenfold"]["wall_s"] / runs["once"]["wall_s"]
     yield Result("time for ten times the rows", ratio, at_most=10, runs=runs)

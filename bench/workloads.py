@@ -1,6 +1,5 @@
 """Seeded, synthetic Parquet data. Every workload has a column `row` that numbers its rows."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -78,7 +77,7 @@ def text(rng, n):
     return {"text": pc.binary_join(paragraphs, " ")}
 
 
-def images(rng, n):
+def blobs(rng, n):
     """Bytes with the sizes of small JPEGs, which compress no further."""
     return {"image": pa.array([rng.bytes(size) for size in rng.integers(10_000, 70_000, n)])}
 
@@ -118,7 +117,7 @@ WORKLOADS = {
     ),
     "embeddings": (embeddings, 8, 20_000, with_pyarrow()),
     "text": (text, 8, 80_000, with_pyarrow(compression="zstd")),
-    "images": (images, 8, 2000, with_pyarrow()),
+    "blobs": (blobs, 8, 2000, with_pyarrow()),
     "many-columns": (features(9999), 8, 1000, with_pyarrow(row_group_size=250)),
     "one-row-group": (features(30), 1, 12_000_000, with_pyarrow(row_group_size=12_000_000)),
     "repeated-strings": (repeated_strings, 1, 400_000, with_pyarrow(store_schema=False)),
@@ -148,15 +147,21 @@ def write(name, data):
     return once(Path(data) / name, fill)
 
 
-def tenfold(name, data):
-    """A folder with ten copies of a workload's files."""
+def repeated(folder, times):
+    """A folder that has each of another's files `times` over, so that an epoch lasts seconds.
 
-    def fill(folder):
-        for copy in range(10):
-            for path in files_in(write(name, data)):
-                shutil.copyfile(path, folder / f"{copy}-{path.name}")
+    They are hard links, which take no disk and no more of the page cache.
+    """
 
-    return once(Path(data) / f"{name}-tenfold", fill)
+    def fill(links):
+        for copy in range(times):
+            for path in folder.rglob("*.parquet"):
+                link = links / path.relative_to(folder).with_name(f"{copy:02}-{path.name}")
+                link.parent.mkdir(parents=True, exist_ok=True)
+                link.unlink(missing_ok=True)
+                link.hardlink_to(path)
+
+    return once(folder.with_name(f"{folder.name}-x{times}"), fill)
 
 
 def files_in(folder):
