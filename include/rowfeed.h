@@ -289,6 +289,11 @@ RF_API rf_status rf_expression_check(const char *expression, rf_error *error);
 RF_API rf_status rf_preprocessor_fit(const rf_dataset *dataset, const rf_query *query,
                                      const rf_work *work, rf_bytes *json, rf_error *error);
 RF_API rf_status rf_preprocessor_check(const char *json, rf_error *error);
+/* JSON: an array of the values of a vocabulary, in which the one at index i has the id i + 1.
+ * `name` is the vocabulary's, or that of a column with one encode or one_hot. Times are ISO 8601
+ * strings, and bytes are objects such as {"hex": "00ff"}. */
+RF_API rf_status rf_preprocessor_vocabulary(const char *json, const char *name, rf_bytes *values,
+                                            rf_error *error);
 /* `dataset` with the preprocessor's columns replaced or added. */
 RF_API rf_status rf_preprocessor_apply(const char *json, const rf_dataset *dataset,
                                        rf_dataset **result, rf_error *error);

@@ -79,6 +79,18 @@ static PyObject *check_preprocessor(PyObject *Py_UNUSED(module), PyObject *text)
     return check_text(rf_preprocessor_check, text);
 }
 
+static PyObject *vocabulary(PyObject *Py_UNUSED(module), PyObject *args)
+{
+    const char *json, *name;
+    if (!PyArg_ParseTuple(args, "ss", &json, &name))
+        return NULL;
+    rf_bytes values;
+    rf_error error;
+    rf_status status;
+    RF_PY_BLOCKING(status = rf_preprocessor_vocabulary(json, name, &values, &error));
+    return status == RF_OK ? rf_py_take_text(&values) : rf_py_none_or_raise(status, &error);
+}
+
 static PyMethodDef functions[] = {
     RF_PY_METHOD("version", version, METH_NOARGS),
     RF_PY_METHOD("instruction_set", instruction_set, METH_NOARGS),
@@ -88,6 +100,7 @@ static PyMethodDef functions[] = {
     RF_PY_METHOD("stop_callbacks", stop_callbacks, METH_NOARGS),
     RF_PY_METHOD("check_expression", check_expression, METH_O),
     RF_PY_METHOD("check_preprocessor", check_preprocessor, METH_O),
+    RF_PY_METHOD("vocabulary", vocabulary, METH_VARARGS),
     RF_PY_METHOD("check_mix", rf_py_check_mix, METH_O),
     RF_PY_METHOD("convert_tfrecords", rf_py_convert_tfrecords, RF_PY_KEYWORDS),
     RF_PY_METHOD("array_from_capsules", rf_py_array_from_capsules, METH_VARARGS),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping
 from types import MappingProxyType
+from typing import Any
 
 from rowfeed import _engine
 from rowfeed._dataset import Dataset
@@ -65,6 +66,17 @@ class Preprocessor:
     def fit_transform(self, ds: Dataset) -> Dataset:
         """Fits to `ds`, and transforms it."""
         return self.fit(ds).transform(ds)
+
+    def vocabulary(self, name: str) -> list[Any]:
+        """The values that `encode` learned. The one at index i has the id i + 1, and 0 is unknown.
+
+        Args:
+            name: As in `encode(x, vocabulary='name')`, or a column with one `encode` or `one_hot`.
+        """
+        if not isinstance(name, str):
+            raise InvalidTypeError(f"vocabulary needs a name, not {name!r:.200}.")
+        values = _engine.vocabulary(self.to_json(), name)
+        return list(json.loads(values, object_hook=lambda value: bytes.fromhex(value["hex"])))
 
     def to_json(self) -> str:
         """The expressions and all that they learned."""

@@ -1,8 +1,10 @@
 #include "expr/fitting/estimator.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <pthread.h>
 
+#include "column/cast.h"
 #include "column/take.h"
 #include "expr/bind_context.h"
 #include "expr/fitting/moments.h"
@@ -19,13 +21,21 @@ typedef struct statistic {
 
 struct rf_estimator {
     rf_fit_request request;
+    const rf_type *leaf;
     statistic *statistics;
     int32_t count;
     pthread_mutex_t lock; /* Guards the moments. */
 };
 
-static rf_status open_statistic(rf_form form, const rf_type *type, statistic *made, rf_error *error)
+static int64_t most_values(rf_form form)
 {
+    return form == RF_ONE_HOT ? RF_MAX_ONE_HOT : RF_MAX_VOCABULARY;
+}
+
+static rf_status open_statistic(const rf_fit_request *request, const rf_type *type, statistic *made,
+                                rf_error *error)
+{
+    const rf_form form = request->form;
     switch (form) {
     case RF_ROBUST:
     case RF_IMPUTE_MEDIAN:
@@ -34,7 +44,10 @@ static rf_status open_statistic(rf_form form, const rf_type *type, statistic *ma
     case RF_IMPUTE_MOST_FREQUENT:
     case RF_ENCODE:
     case RF_ONE_HOT:
-        return rf_value_counts_open(type, form == RF_ONE_HOT ? RF_MAX_ONE_HOT : RF_MAX_VOCABULARY,
+        if (request->min_count > 1 || request->max_size > 0)
+            return rf_value_counts_open(type, RF_MAX_CANDIDATES, 4 * RF_GIB, true, &made->counter,
+                                        error);
+        return rf_value_counts_open(type, most_values(form), RF_MAX_VOCABULARY_BYTES,
                                     form == RF_IMPUTE_MOST_FREQUENT, &made->counter, error);
     default:
         made->moments = rf_alloc(1, sizeof *made->moments);
@@ -42,20 +55,20 @@ static rf_status open_statistic(rf_form form, const rf_type *type, statistic *ma
     }
 }
 
-rf_status rf_estimator_open(const rf_fit_request *request, const rf_type *type,
+rf_status rf_estimator_open(const rf_fit_request *request, const rf_type *leaf,
                             rf_estimator **estimator, rf_error *error)
 {
     rf_estimator *made = rf_alloc(1, sizeof *made);
     if (!made)
         return rf_out_of_memory(error);
     made->request = *request;
+    made->leaf = leaf;
     pthread_mutex_init(&made->lock, NULL);
     const int32_t count = (int32_t)rf_max(request->matrix_columns, 1);
     made->statistics = rf_alloc((size_t)count, sizeof *made->statistics);
     rf_status status = made->statistics ? RF_OK : rf_out_of_memory(error);
     for (; status == RF_OK && made->count < count; made->count++)
-        status = open_statistic(request->form, rf_leaf_type(type), &made->statistics[made->count],
-                                error);
+        status = open_statistic(request, leaf, &made->statistics[made->count], error);
     if (status == RF_OK)
         *estimator = made;
     else
@@ -79,20 +92,33 @@ void rf_estimator_close(rf_estimator *estimator)
 
 /* ---- Adding rows ---- */
 
+/* The columns that share a vocabulary may differ in type. */
+static rf_status count_values(const rf_estimator *estimator, rf_value_counts *counter,
+                              const rf_column *values, rf_error *error)
+{
+    rf_column converted;
+    rf_status status = rf_cast(values, estimator->leaf, &converted, error);
+    if (status == RF_OK)
+        status = rf_value_counts_add(counter, &converted, error);
+    rf_column_free(&converted);
+    if (status != RF_UNSUPPORTED)
+        return status;
+    const rf_fit_request *request = &estimator->request;
+    if (request->form == RF_IMPUTE_MOST_FREQUENT)
+        return rf_error_append(error, " Use 'median' or fill_null.");
+    return rf_error_append(error, " Use hash(x, buckets)%s.",
+                           request->min_count > 1 || request->max_size ? ""
+                                                                       : ", min_count or max_size");
+}
+
 static rf_status add_values(rf_estimator *estimator, const statistic *to, int64_t first,
                             const rf_column *column, rf_error *error)
 {
     const rf_form form = estimator->request.form;
     if (to->sketch)
         return rf_sketch_add(to->sketch, first, column, error);
-    if (to->counter) {
-        const rf_status status = rf_value_counts_add(to->counter, rf_leaf_column(column), error);
-        if (status != RF_UNSUPPORTED)
-            return status;
-        return rf_error_append(error, " %s",
-                               form == RF_IMPUTE_MOST_FREQUENT ? "Use 'median' or fill_null."
-                                                               : "Use hash(x, buckets).");
-    }
+    if (to->counter)
+        return count_values(estimator, to->counter, rf_leaf_column(column), error);
     rf_moments moments = {0};
     rf_moments_add(&moments, rf_leaf_column(column), form != RF_MIN_MAX && form != RF_MAX_ABS);
     pthread_mutex_lock(&estimator->lock);
@@ -151,9 +177,13 @@ static rf_status spell_center(rf_form form, const statistic *of, rf_builder *out
 {
     if (of->counter) {
         const rf_column *values = rf_value_counts_values(of->counter);
-        const int64_t row = rf_value_counts_most_frequent(of->counter);
-        return row < 0 ? rf_spell_zero(out, values->type, error)
-                       : rf_spell_value(out, values, row, error);
+        uint32_t *row;
+        int64_t found;
+        RF_TRY(rf_value_counts_pick(of->counter, 1, 1, &row, &found, error));
+        const rf_status status = found ? rf_spell_value(out, values, *row, error)
+                                       : rf_spell_zero(out, values->type, error);
+        rf_free(row);
+        return status;
     }
     const double center = of->sketch           ? rf_sketch_quantile(of->sketch, 1, 2)
                           : form == RF_MIN_MAX ? of->moments->least
@@ -196,14 +226,23 @@ static rf_status write_each(const rf_estimator *estimator, const char *name, spe
     return RF_OK;
 }
 
-static rf_status write_vocabulary(const rf_value_counts *counter, rf_builder *out, rf_error *error)
+static rf_status write_vocabulary(const rf_fit_request *request, const rf_value_counts *counter,
+                                  rf_builder *out, rf_error *error)
 {
     const rf_column *values = rf_value_counts_values(counter);
     uint32_t *rows;
-    RF_TRY(rf_value_counts_sort(counter, &rows, error));
+    int64_t size;
+    RF_TRY(rf_value_counts_pick(counter, rf_max(request->min_count, 1),
+                                request->max_size ? request->max_size : INT64_MAX, &rows, &size,
+                                error));
     rf_builder_print(out, ", values=[");
     rf_status status = RF_OK;
-    for (int64_t i = 0; status == RF_OK && i < values->length; i++) {
+    if (size > most_values(request->form))
+        status = rf_fail(error, RF_UNSUPPORTED,
+                         "%" PRId64 " values reach min_count, past the vocabulary limit of %" PRId64
+                         ". Raise it, or give max_size.",
+                         size, most_values(request->form));
+    for (int64_t i = 0; status == RF_OK && i < size; i++) {
         rf_builder_add(out, ", ", i ? 2 : 0);
         status = rf_spell_value(out, values, rows[i], error);
     }
@@ -236,7 +275,7 @@ rf_status rf_estimator_write(rf_estimator *estimator, rf_builder *out, rf_error 
         return write_each(estimator, "value", spell_center, out, error);
     case RF_ENCODE:
     case RF_ONE_HOT:
-        return write_vocabulary(estimator->statistics->counter, out, error);
+        return write_vocabulary(request, estimator->statistics->counter, out, error);
     case RF_QUANTILE_BINS:
         write_edges(estimator->statistics->sketch, request->bins, out);
         return RF_OK;

@@ -6,8 +6,8 @@
 
 typedef struct rf_estimator rf_estimator;
 
-/* `type` is that of x, and outlives the estimator. */
-rf_status rf_estimator_open(const rf_fit_request *request, const rf_type *type,
+/* `leaf` holds the values inside x, and outlives the estimator. */
+rf_status rf_estimator_open(const rf_fit_request *request, const rf_type *leaf,
                             rf_estimator **estimator, rf_error *error);
 void rf_estimator_close(rf_estimator *estimator);
 

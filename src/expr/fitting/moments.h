@@ -1,22 +1,21 @@
-/* The extremes, mean and standard deviation of numbers. The sums are exact, so the result is the
+/* The extremes, mean and standard deviation of numbers. The sums are integers, so the result is the
  * same in whatever order and groups the numbers arrive, and no spread is lost far from 0. */
 #ifndef RF_EXPR_MOMENTS_H
 #define RF_EXPR_MOMENTS_H
 
+#include "base/math.h"
 #include "column/column.h"
 
-/* Holds 2^63 times the sum of 2^63 squares of doubles, in units of the least such square. */
-enum { RF_SUM_LIMBS = 70 };
+enum { RF_SUM_DIGITS = 34, RF_SQUARE_DIGITS = 5 };
 
-typedef struct rf_sum {
-    uint64_t limbs[RF_SUM_LIMBS]; /* Least significant first. */
-} rf_sum;
-
-/* All zeros has no numbers. */
+/* All zeros has no numbers. Digits are in base 2^64, least first, with room to put off carries. */
 typedef struct rf_moments {
     int64_t count;
     double least, greatest;
-    rf_sum positive, negative, squares;
+    /* Spans the range of doubles, because large numbers may cancel and leave the small ones. */
+    rf_int128 sum[RF_SUM_DIGITS];
+    /* Squares never cancel, so only the digits near the largest one's matter. */
+    rf_int128 squares[RF_SQUARE_DIGITS];
 } rf_moments;
 
 /* Adds the numbers of a column, as rf_read_reals gives them. Without `sums`, only the count and

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "base/json_writer.h"
 #include "base/random.h"
 
 #define FORMAT "rowfeed preprocessor"
@@ -29,26 +30,25 @@ static checksum checksum_of(const rf_preprocessor *preprocessor)
     return sum;
 }
 
-static void add_member(rf_builder *json, const char *before, const char *key, const char *text)
-{
-    rf_builder_print(json, "%s\n      \"%s\": ", before, key);
-    rf_json_add_string(json, text, strlen(text));
-}
-
 rf_status rf_preprocessor_write(const rf_preprocessor *preprocessor, rf_bytes *json,
                                 rf_error *error)
 {
-    rf_builder out = {0};
-    rf_builder_print(&out, "{\n  \"format\": \"" FORMAT "\",\n  \"version\": %d,\n  \"columns\": [",
-                     RF_PREPROCESSOR_VERSION);
+    rf_json_writer out = {.indent = 2};
+    rf_json_open(&out, NULL, '{');
+    rf_json_string(&out, "format", FORMAT);
+    rf_json_integer(&out, "version", RF_PREPROCESSOR_VERSION);
+    rf_json_open(&out, "columns", '[');
     for (size_t i = 0; i < preprocessor->count; i++) {
-        add_member(&out, i ? ",\n    {" : "\n    {", "name", preprocessor->given[i].name);
-        add_member(&out, ",", "expression", preprocessor->given[i].expression);
-        add_member(&out, ",", "fitted", preprocessor->fitted[i].expression);
-        rf_builder_print(&out, "\n    }");
+        rf_json_open(&out, NULL, '{');
+        rf_json_string(&out, "name", preprocessor->given[i].name);
+        rf_json_string(&out, "expression", preprocessor->given[i].expression);
+        rf_json_string(&out, "fitted", preprocessor->fitted[i].expression);
+        rf_json_close(&out, '}');
     }
-    rf_builder_print(&out, "\n  ],\n  \"checksum\": \"%s\"\n}", checksum_of(preprocessor).text);
-    return rf_builder_finish(&out, json, error);
+    rf_json_close(&out, ']');
+    rf_json_string(&out, "checksum", checksum_of(preprocessor).text);
+    rf_json_close(&out, '}');
+    return rf_builder_finish(&out.text, json, error);
 }
 
 /* NULL unless it is a string without a NUL. */

@@ -1,4 +1,4 @@
-/* Values to ids and ids to rows: hash, bucketize, index_of and lookup. */
+/* Values to ids and ids to rows: hash, bucketize and lookup. */
 #include <inttypes.h>
 
 #include "base/random.h"
@@ -6,7 +6,6 @@
 #include "column/take.h"
 #include "expr/bind_context.h"
 #include "expr/functions/loops.h"
-#include "expr/functions/vocabulary.h"
 
 static rf_status bind_hash(rf_bind_context *context)
 {
@@ -105,22 +104,6 @@ static rf_status run_bucketize(const rf_call *call, rf_column *out, rf_error *er
     return RF_OK;
 }
 
-static rf_status bind_index_of(rf_bind_context *context)
-{
-    RF_TRY(rf_need_table(context, &context->args[1]));
-    if (rf_leaf_of(&context->args[0])->kind == RF_NULL)
-        RF_TRY(rf_convert_items(context, &context->args[0], rf_leaf_of(&context->args[1])));
-    RF_TRY(rf_adapt_members(context, &context->args[1], rf_leaf_of(&context->args[0])));
-    return rf_emit_mapped(context, rf_type_of(RF_INT64), NULL, 0);
-}
-
-static rf_status run_index_of(const rf_call *call, rf_column *out, rf_error *error)
-{
-    RF_TRY(rf_make_values(out, call->rows, error));
-    rf_vocabulary_positions(call->node->prepared, call->args[0], 0, call->rows, out->values.int64s);
-    return RF_OK;
-}
-
 static rf_status bind_lookup(rf_bind_context *context)
 {
     const rf_type *type = rf_leaf_of(&context->args[0]);
@@ -184,7 +167,6 @@ static rf_status run_lookup(const rf_call *call, rf_column *out, rf_error *error
 const rf_function rf_feature_functions[] = {
     {"hash", {"x", "buckets"}, bind_hash, run_hash, 1, .passes_nulls = true},
     {"bucketize", {"x", "edges"}, bind_bucketize, run_bucketize, 1, .passes_nulls = true},
-    {"index_of", {"x", "table"}, bind_index_of, run_index_of, 1, .prepare = rf_prepare_vocabulary},
     {"lookup", {"x", "table"}, bind_lookup, run_lookup, 1, .passes_nulls = true},
     {0},
 };

@@ -129,11 +129,30 @@ static rf_status bind_impute(rf_bind_context *context)
     return rf_apply(context, "fill_null", args, 2, &context->result);
 }
 
+static rf_status need_vocabulary_name(const rf_bind_context *context, char *name)
+{
+    const rf_bound_expr *given = &context->args[2];
+    if (!given->syntax)
+        return RF_OK;
+    if (given->syntax->kind != RF_SYNTAX_STRING || given->syntax->size == 0 ||
+        given->syntax->size > RF_MAX_VOCABULARY_NAME)
+        return rf_refuse(context, given, "vocabulary to be a name of 1 to 100 bytes, in quotes");
+    memcpy(name, given->syntax->text, (size_t)given->syntax->size);
+    return RF_OK;
+}
+
 static rf_status bind_encode(rf_bind_context *context)
 {
+    rf_fit_request request = {.form = (rf_form)context->function->variant};
     RF_TRY(need_single_values(context));
-    RF_TRY(need_fitted_list(context, 1,
-                            (rf_fit_request){.form = (rf_form)context->function->variant}));
+    RF_TRY(need_vocabulary_name(context, request.vocabulary));
+    if (context->args[3].syntax)
+        RF_TRY(rf_need_integer(context, 3, 1, INT64_C(1) << 60, &request.min_count));
+    if (context->args[4].syntax)
+        RF_TRY(rf_need_integer(context, 4, 1,
+                               request.form == RF_ONE_HOT ? RF_MAX_ONE_HOT : RF_MAX_VOCABULARY,
+                               &request.max_size));
+    RF_TRY(need_fitted_list(context, 1, request));
     return rf_apply(context, "index_of", context->args, 2, &context->result);
 }
 
@@ -174,6 +193,7 @@ static rf_status bind_quantile_bins(rf_bind_context *context)
 }
 
 #define SCALER(form) {"x", "center=0", "scale=1"}, bind_scaler, .learned = 2, .variant = (form)
+#define VOCABULARY {"x", "values=null", "vocabulary=null", "min_count=1", "max_size=null"}
 
 const rf_function rf_fitted_functions[] = {
     {"standardize", SCALER(RF_STANDARDIZE)},
@@ -181,14 +201,8 @@ const rf_function rf_fitted_functions[] = {
     {"max_abs", SCALER(RF_MAX_ABS)},
     {"robust", SCALER(RF_ROBUST)},
     {"impute", {"x", "strategy='mean'", "value=null"}, bind_impute, .learned = 1},
-    {"encode", {"x", "values=null"}, bind_encode, .learned = 1, .variant = RF_ENCODE},
-    {"one_hot",
-     {"x", "values=null"},
-     bind_one_hot,
-     run_one_hot,
-     1,
-     .learned = 1,
-     .variant = RF_ONE_HOT},
+    {"encode", VOCABULARY, bind_encode, .variant = RF_ENCODE},
+    {"one_hot", VOCABULARY, bind_one_hot, run_one_hot, 1, .variant = RF_ONE_HOT},
     {"quantile_bins", {"x", "n", "edges=null"}, bind_quantile_bins, .learned = 1},
     {"NaN as null",
      {0},

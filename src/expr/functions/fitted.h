@@ -21,6 +21,9 @@ typedef enum rf_form {
 
 enum {
     RF_MAX_VOCABULARY = 1 << 22,
+    RF_MAX_VOCABULARY_BYTES = 1 << 28,
+    RF_MAX_CANDIDATES = 1 << 27, /* Distinct values, of which min_count or max_size picks some. */
+    RF_MAX_VOCABULARY_NAME = 100,
     RF_MAX_ONE_HOT = 1 << 16,
     RF_MAX_QUANTILE_BINS = 1 << 12,
     RF_MAX_FITTED_COLUMNS = 1 << 16, /* Of a matrix... */
@@ -32,6 +35,8 @@ typedef struct rf_fit_request {
     rf_form form;
     const char *function;
     int64_t bins;
+    int64_t min_count, max_size;                 /* 0 unless given. */
+    char vocabulary[RF_MAX_VOCABULARY_NAME + 1]; /* Empty unless it has a name. */
     int32_t matrix_columns;     /* If not 0, x is a matrix whose columns are fitted one by one. */
     bool has_center, has_scale; /* The user gave them. */
     const char *source;

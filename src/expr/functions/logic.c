@@ -5,7 +5,6 @@
 #include "column/numbers.h"
 #include "expr/bind_context.h"
 #include "expr/functions/loops.h"
-#include "expr/functions/vocabulary.h"
 
 #define COMPARISON_LOOPS(name, test)                                                               \
     RF_LOOP(name##_int64, int64_t, uint8_t, *r = (test))                                           \
@@ -156,38 +155,6 @@ static rf_status run_is_null(const rf_call *call, rf_column *out, rf_error *erro
     return RF_OK;
 }
 
-/* With a null in the list, a value that is not found gives null: "x in (...) or null". */
-static rf_status bind_in(rf_bind_context *context)
-{
-    rf_bound_expr *list = &context->args[1];
-    RF_TRY(rf_need_table(context, list));
-    const bool has_null = rf_column_null_count(&list->node->constant->children[0]) > 0;
-    if (rf_leaf_of(&context->args[0])->kind == RF_NULL)
-        RF_TRY(rf_convert_items(context, &context->args[0], rf_leaf_of(list)));
-    RF_TRY(rf_adapt_members(context, list, rf_leaf_of(&context->args[0])));
-    RF_TRY(rf_emit_mapped(context, rf_type_of(RF_BOOL), NULL, 0));
-    if (!has_null)
-        return RF_OK;
-    rf_bound_expr either[2] = {context->result};
-    RF_TRY(rf_bind_literal(context, &(rf_syntax){RF_SYNTAX_NULL, .text = "null"}, &either[1]));
-    either[1].syntax = NULL;
-    return rf_apply(context, "or", either, 2, &context->result);
-}
-
-static rf_status run_in(const rf_call *call, rf_column *out, rf_error *error)
-{
-    enum { BLOCK = 256 };
-    RF_TRY(rf_make_values(out, call->rows, error));
-    for (int64_t first = 0; first < call->rows; first += BLOCK) {
-        const int64_t count = rf_min(BLOCK, call->rows - first);
-        int64_t positions[BLOCK];
-        rf_vocabulary_positions(call->node->prepared, call->args[0], first, count, positions);
-        for (int64_t i = 0; i < count; i++)
-            out->values.data[first + i] = positions[i] != 0;
-    }
-    return RF_OK;
-}
-
 /* The variant is the orderings that make it true. */
 #define COMPARISON(orderings)                                                                      \
     bind_comparison, run_comparison, 2, .passes_nulls = true, .variant = (orderings)
@@ -204,6 +171,5 @@ const rf_function rf_logic_functions[] = {
     {"or", {0}, bind_connective, run_connective, 2, .variant = true},
     {"not", {0}, bind_connective, run_not, 1, .passes_nulls = true},
     {"is null", {0}, bind_is_null, .run = run_is_null},
-    {"in", {0}, bind_in, run_in, 1, .passes_nulls = true, .prepare = rf_prepare_vocabulary},
     {0},
 };

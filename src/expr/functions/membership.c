@@ -1,0 +1,75 @@
+/* Values among those of a table or a constant list: in and index_of. */
+#include "column/keys.h"
+#include "expr/bind_context.h"
+
+/* A map from each member to its first position, from 1. */
+static rf_status prepare_members(rf_expr_node *node, rf_arena *arena, rf_error *error)
+{
+    const rf_column *members = node->args[1]->constant->children;
+    rf_map *positions = rf_arena_alloc(arena, 1, sizeof *positions);
+    if (!positions)
+        return rf_out_of_memory(error);
+    positions->arena = arena;
+    node->prepared = positions;
+    RF_TRY(rf_map_reserve(positions, (size_t)members->length, error));
+    return rf_map_add_column(positions, members, 1, RF_NAN_IS_NO_KEY, error);
+}
+
+/* With a null in the list, a value that is not found gives null: "x in (...) or null". */
+static rf_status bind_in(rf_bind_context *context)
+{
+    rf_bound_expr *list = &context->args[1];
+    RF_TRY(rf_need_table(context, list));
+    const bool has_null = rf_column_null_count(&list->node->constant->children[0]) > 0;
+    if (rf_leaf_of(&context->args[0])->kind == RF_NULL)
+        RF_TRY(rf_convert_items(context, &context->args[0], rf_leaf_of(list)));
+    RF_TRY(rf_adapt_members(context, list, rf_leaf_of(&context->args[0])));
+    RF_TRY(rf_emit_mapped(context, rf_type_of(RF_BOOL), NULL, 0));
+    if (!has_null)
+        return RF_OK;
+    rf_bound_expr either[2] = {context->result};
+    RF_TRY(rf_bind_literal(context, &(rf_syntax){RF_SYNTAX_NULL, .text = "null"}, &either[1]));
+    either[1].syntax = NULL;
+    return rf_apply(context, "or", either, 2, &context->result);
+}
+
+static rf_status run_in(const rf_call *call, rf_column *out, rf_error *error)
+{
+    enum { BLOCK = 256 };
+    RF_TRY(rf_make_values(out, call->rows, error));
+    for (int64_t first = 0; first < call->rows; first += BLOCK) {
+        const int64_t count = rf_min(BLOCK, call->rows - first);
+        int64_t positions[BLOCK];
+        rf_map_find_column(call->node->prepared, call->args[0], first, count, RF_NAN_IS_NO_KEY,
+                           positions);
+        for (int64_t i = 0; i < count; i++)
+            out->values.data[first + i] = positions[i] > 0;
+    }
+    return RF_OK;
+}
+
+static rf_status bind_index_of(rf_bind_context *context)
+{
+    RF_TRY(rf_need_table(context, &context->args[1]));
+    if (rf_leaf_of(&context->args[0])->kind == RF_NULL)
+        RF_TRY(rf_convert_items(context, &context->args[0], rf_leaf_of(&context->args[1])));
+    RF_TRY(rf_adapt_members(context, &context->args[1], rf_leaf_of(&context->args[0])));
+    return rf_emit_mapped(context, rf_type_of(RF_INT64), NULL, 0);
+}
+
+static rf_status run_index_of(const rf_call *call, rf_column *out, rf_error *error)
+{
+    RF_TRY(rf_make_values(out, call->rows, error));
+    int64_t *positions = out->values.int64s;
+    rf_map_find_column(call->node->prepared, call->args[0], 0, call->rows, RF_NAN_IS_NO_KEY,
+                       positions);
+    for (int64_t row = 0, rows = call->rows; row < rows; row++)
+        positions[row] = rf_max(positions[row], 0);
+    return RF_OK;
+}
+
+const rf_function rf_membership_functions[] = {
+    {"in", {0}, bind_in, run_in, 1, .passes_nulls = true, .prepare = prepare_members},
+    {"index_of", {"x", "table"}, bind_index_of, run_index_of, 1, .prepare = prepare_members},
+    {0},
+};
