@@ -143,7 +143,7 @@ static inline rf_status run_over(const rf_program *program, const rf_column *tab
 {
     rf_column columns[MOST_INPUTS];
     const rf_column inputs = inputs_of(program, table, columns);
-    static const uint64_t same_keys[1024];
+    static const uint64_t same_keys[1 << 15];
     require(table->length <= (int64_t)RF_COUNT_OF(same_keys));
     return rf_program_run(program, &inputs, &(rf_row_context){.draw_keys = same_keys}, outputs,
                           error);
