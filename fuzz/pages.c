@@ -27,7 +27,7 @@ static int64_t bytes_of_null(const rf_type *type)
 
 static bool is_affordable(trial *self)
 {
-    const rf_node *node = &self->footer->schema->columns[self->column];
+    const rf_schema_node *node = &self->footer->schema->columns[self->column];
     int64_t entries = 0;
     for (int32_t i = 0; i < node->leaf_count && entries <= MOST_ENTRIES; i++) {
         rf_chunk chunk;

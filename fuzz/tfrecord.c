@@ -3,8 +3,8 @@
 #include "../tests/c/bytes_source.h"
 #include "base/math.h"
 #include "column/digest.h"
-#include "tfrecord/crc32c.h"
 #include "tfrecord/features.h"
+#include "tfrecord/records.h"
 
 enum { MOST_CELLS = 1 << 16 };
 

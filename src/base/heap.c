@@ -3,10 +3,11 @@
  * has its own lock, and a thread passes over a region that another is searching. */
 #include "base/heap.h"
 
-#include <pthread.h>
 #include <stdatomic.h>
 #include <stdint.h>
 #include <sys/mman.h>
+
+#include "base/os.h"
 
 enum {
     HUGE_PAGES = (2 << 20) / RF_HEAP_PAGE,
@@ -109,9 +110,7 @@ static bool take_from_new_region(size_t pages, rf_run *run)
     region->pages = size;
     region->longest = size;
     pthread_mutex_init(&region->lock, NULL);
-#ifdef MADV_HUGEPAGE
-    madvise(region->memory, size * RF_HEAP_PAGE, MADV_HUGEPAGE);
-#endif
+    rf_os_prefer_huge_pages(region->memory, size * RF_HEAP_PAGE);
     take_from(region, pages, run);
     regions[region_count] = region;
     region_count++;
@@ -174,7 +173,7 @@ static void release_free_pages(void)
             const size_t end = find_page(region, page, region->pages, true);
             const size_t whole = (end - page) / HUGE_PAGES * HUGE_PAGES;
             if (whole > 0)
-                madvise(region->memory + page * RF_HEAP_PAGE, whole * RF_HEAP_PAGE, MADV_DONTNEED);
+                rf_os_release_pages(region->memory + page * RF_HEAP_PAGE, whole * RF_HEAP_PAGE);
             page += whole + HUGE_PAGES;
         }
         pthread_mutex_unlock(&region->lock);

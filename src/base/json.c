@@ -3,15 +3,12 @@
 #include "base/json.h"
 
 #include <errno.h>
-#include <locale.h>
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#ifdef __APPLE__
-#include <xlocale.h>
-#endif
 
+#include "base/os.h"
 #include "base/utf8.h"
 
 enum { MAX_DEPTH = 128 };

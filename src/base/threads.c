@@ -1,6 +1,5 @@
 #include "base/threads.h"
 
-#include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
 
@@ -52,22 +51,56 @@ void rf_unlock(void)
     pthread_mutex_unlock(&process_lock);
 }
 
-void rf_signal_init(pthread_cond_t *signal)
+/* ---- Cancelling ---- */
+
+static _Thread_local rf_cancel_token *current_token;
+
+bool rf_stopping(void)
 {
-    pthread_condattr_t attributes;
-    pthread_condattr_init(&attributes);
-    pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
-    pthread_cond_init(signal, &attributes);
-    pthread_condattr_destroy(&attributes);
+    const rf_cancel_token *token = current_token;
+    while (token && !token->cancelled)
+        token = token->outer;
+    return token != NULL;
 }
 
-bool rf_signal_wait(pthread_cond_t *signal, pthread_mutex_t *lock, int64_t deadline)
+void rf_cancel_token_enter(rf_cancel_token *token, const rf_work *work, const char *stage,
+                           int64_t total)
 {
-    if (deadline == RF_NO_DEADLINE)
-        return pthread_cond_wait(signal, lock) == 0;
-    const struct timespec until = {deadline / 1000000000, deadline % 1000000000};
-    return pthread_cond_timedwait(signal, lock, &until) == 0;
+    *token =
+        (rf_cancel_token){.outer = current_token, .work = work, .stage = stage, .total = total};
+    current_token = token;
 }
+
+void rf_cancel_token_leave(const rf_cancel_token *token)
+{
+    current_token = token->outer;
+}
+
+/* Reports to the nearest work on this thread that listens. A pool's token, which has no stage, is
+ * where another thread's begin. */
+static bool may_go_on(void)
+{
+    rf_cancel_token *token = current_token;
+    while (token && token->stage && !(token->work && token->work->progress))
+        token = token->outer;
+    if (token && token->stage && !rf_stopping() &&
+        !token->work->progress(token->work->context, token->stage, token->done, token->total))
+        token->cancelled = true;
+    return !rf_stopping();
+}
+
+rf_status rf_report(const rf_work *work, const char *stage, int64_t done, int64_t total,
+                    rf_error *error)
+{
+    rf_cancel_token token;
+    rf_cancel_token_enter(&token, work, stage, total);
+    token.done = done;
+    const bool goes_on = may_go_on();
+    rf_cancel_token_leave(&token);
+    return goes_on ? RF_OK : rf_fail(error, RF_CANCELLED, "cancelled while %s.", stage);
+}
+
+/* ---- Pools ---- */
 
 typedef struct worker {
     rf_pool *pool;
@@ -76,20 +109,13 @@ typedef struct worker {
 
 struct rf_pool {
     pthread_mutex_t lock; /* Guards all but `limit`. */
-    pthread_cond_t work_came;
+    pthread_cond_t work_came, work_ended;
     rf_task *heads[RF_PRIORITIES], *tails[RF_PRIORITIES];
     int limit, started, idle;
     int64_t queued;
-    _Atomic bool stopping;
+    rf_cancel_token token;
     worker workers[];
 };
-
-static _Thread_local const rf_pool *own_pool;
-
-bool rf_stopping(void)
-{
-    return own_pool && own_pool->stopping;
-}
 
 static rf_task *pop_task(rf_pool *pool)
 {
@@ -104,26 +130,18 @@ static rf_task *pop_task(rf_pool *pool)
     return NULL;
 }
 
-/* A batch thread that is woken does not take the core of the trainer that woke it. */
-static void become_worker(void)
-{
-#ifdef __linux__
-    pthread_setname_np(pthread_self(), "rowfeed");
-    if (sched_getscheduler(0) == SCHED_OTHER)
-        (void)sched_setscheduler(0, SCHED_BATCH, &(struct sched_param){0});
-#endif
-}
-
 static void *run_worker(void *argument)
 {
     const worker *self = argument;
     rf_pool *pool = self->pool;
-    own_pool = pool;
-    become_worker();
+    current_token = &pool->token;
+    rf_os_become_worker();
     pthread_mutex_lock(&pool->lock);
-    while (!pool->stopping) {
+    while (!pool->token.cancelled) {
         rf_task *task = pop_task(pool);
         if (!task) {
+            if (pool->idle == pool->started)
+                pthread_cond_signal(&pool->work_ended);
             pthread_cond_wait(&pool->work_came, &pool->lock);
             continue;
         }
@@ -159,14 +177,16 @@ static bool start_worker(rf_pool *pool)
     return started;
 }
 
-rf_status rf_pool_open(int threads, rf_pool **pool, rf_error *error)
+static rf_status open_pool(int threads, rf_cancel_token *outer, rf_pool **pool, rf_error *error)
 {
     rf_pool *fresh = rf_alloc(1, sizeof *fresh + (size_t)threads * sizeof(worker));
     if (!fresh)
         return rf_out_of_memory(error);
     pthread_mutex_init(&fresh->lock, NULL);
     pthread_cond_init(&fresh->work_came, NULL);
+    rf_signal_init(&fresh->work_ended);
     fresh->limit = threads;
+    fresh->token.outer = outer;
     /* With one thread every task will run, so submitting cannot fail. */
     pthread_mutex_lock(&fresh->lock);
     const bool started = start_worker(fresh);
@@ -180,11 +200,41 @@ rf_status rf_pool_open(int threads, rf_pool **pool, rf_error *error)
     return RF_OK;
 }
 
+rf_status rf_pool_open(int threads, rf_pool **pool, rf_error *error)
+{
+    return open_pool(threads, NULL, pool, error);
+}
+
+rf_status rf_pool_open_nested(int threads, rf_pool **pool, rf_error *error)
+{
+    return open_pool(threads, current_token, pool, error);
+}
+
+/* False if the time for a report comes first. */
+static bool becomes_idle(rf_pool *pool)
+{
+    const int64_t deadline = rf_now() + REPORT_NANOSECONDS;
+    bool in_time = true;
+    pthread_mutex_lock(&pool->lock);
+    while (in_time && (pool->queued > 0 || pool->idle < pool->started))
+        in_time = rf_signal_wait(&pool->work_ended, &pool->lock, deadline);
+    pthread_mutex_unlock(&pool->lock);
+    return in_time;
+}
+
+bool rf_pool_wait(rf_pool *pool)
+{
+    while (!becomes_idle(pool))
+        if (!may_go_on())
+            return false;
+    return true;
+}
+
 void rf_pool_submit(rf_pool *pool, rf_task *task, int priority)
 {
     task->next = NULL;
     pthread_mutex_lock(&pool->lock);
-    if (!pool->stopping) {
+    if (!pool->token.cancelled) {
         *(pool->heads[priority] ? &pool->tails[priority]->next : &pool->heads[priority]) = task;
         pool->tails[priority] = task;
         if (++pool->queued > pool->idle && pool->started < pool->limit)
@@ -199,7 +249,7 @@ void rf_pool_cancel(rf_pool *pool)
     if (!pool)
         return;
     pthread_mutex_lock(&pool->lock);
-    pool->stopping = true;
+    pool->token.cancelled = true;
     pthread_cond_broadcast(&pool->work_came);
     pthread_mutex_unlock(&pool->lock);
 }
@@ -217,18 +267,12 @@ void rf_pool_close(rf_pool *pool)
         return;
     rf_pool_stop(pool);
     pthread_cond_destroy(&pool->work_came);
+    pthread_cond_destroy(&pool->work_ended);
     pthread_mutex_destroy(&pool->lock);
     rf_free(pool);
 }
 
-rf_status rf_report(const rf_work *work, const char *stage, int64_t done, int64_t total,
-                    rf_error *error)
-{
-    if (rf_stopping() ||
-        (work && work->progress && !work->progress(work->context, stage, done, total)))
-        return rf_fail(error, RF_CANCELLED, "cancelled while %s.", stage);
-    return RF_OK;
-}
+/* ---- Loops ---- */
 
 typedef struct loop {
     rf_item_function function;
@@ -236,9 +280,7 @@ typedef struct loop {
     int64_t count;
     _Atomic int64_t next, done;
     pthread_mutex_t lock; /* Guards what follows. */
-    pthread_cond_t ended;
-    int running;
-    int64_t failed_item; /* `count` while none has. */
+    int64_t failed_item;  /* `count` while none has. */
     rf_error *error;
 } loop;
 
@@ -267,39 +309,45 @@ static void run_items(rf_task *task, int worker_index)
             fail_loop(shared, item, &error);
         shared->done++;
     }
-    pthread_mutex_lock(&shared->lock);
-    if (--shared->running == 0)
-        pthread_cond_signal(&shared->ended);
-    pthread_mutex_unlock(&shared->lock);
 }
 
-static void watch_loop(loop *shared, const rf_work *work, const char *stage)
+static rf_status run_on_caller(loop *shared, rf_cancel_token *token)
 {
-    pthread_mutex_lock(&shared->lock);
-    while (shared->running > 0 && shared->failed_item >= 0) {
-        if (rf_signal_wait(&shared->ended, &shared->lock, rf_now() + REPORT_NANOSECONDS))
-            continue;
-        pthread_mutex_unlock(&shared->lock);
-        rf_error error;
-        if (rf_report(work, stage, shared->done, shared->count, &error) != RF_OK)
-            fail_loop(shared, -1, &error);
-        pthread_mutex_lock(&shared->lock);
-    }
-    pthread_mutex_unlock(&shared->lock);
-}
-
-static rf_status run_on_caller(int64_t count, rf_item_function function, void *context,
-                               const rf_work *work, const char *stage, rf_error *error)
-{
-    int64_t reported = rf_now();
-    for (int64_t item = 0; item < count; item++) {
-        RF_TRY(function(context, item, 0, error));
+    for (int64_t reported = rf_now(); token->done < shared->count;) {
+        RF_TRY(shared->function(shared->context, token->done, 0, shared->error));
+        token->done++;
         if (rf_now() - reported > REPORT_NANOSECONDS) {
-            RF_TRY(rf_report(work, stage, item + 1, count, error));
+            if (!may_go_on())
+                return RF_CANCELLED;
             reported = rf_now();
         }
     }
     return RF_OK;
+}
+
+static rf_status run_on_threads(loop *shared, int threads, rf_cancel_token *token)
+{
+    loop_task tasks[RF_MAX_THREADS];
+    rf_pool *pool;
+    RF_TRY(rf_pool_open_nested(threads, &pool, shared->error));
+    pthread_mutex_init(&shared->lock, NULL);
+    rf_buffers_hold();
+    for (int i = 0; i < threads; i++) {
+        tasks[i] = (loop_task){{run_items, NULL}, shared};
+        rf_pool_submit(pool, &tasks[i].task, 0);
+    }
+    bool goes_on = true;
+    while (goes_on && !becomes_idle(pool)) {
+        token->done = shared->done;
+        goes_on = may_go_on();
+    }
+    shared->next = shared->count;
+    rf_pool_close(pool);
+    rf_buffers_unhold();
+    pthread_mutex_destroy(&shared->lock);
+    if (!goes_on)
+        return RF_CANCELLED;
+    return shared->failed_item < shared->count ? shared->error->status : RF_OK;
 }
 
 rf_status rf_parallel_for(int64_t count, rf_item_function function, void *context,
@@ -307,24 +355,12 @@ rf_status rf_parallel_for(int64_t count, rf_item_function function, void *contex
 {
     const int threads =
         count <= 1 ? 1 : (int)rf_min(count, rf_thread_count(work ? work->threads : 0));
-    if (threads == 1)
-        return run_on_caller(count, function, context, work, stage, error);
-    loop_task tasks[RF_MAX_THREADS];
-    rf_pool *pool;
-    RF_TRY(rf_pool_open(threads, &pool, error));
-    loop shared = {function,      context, count, .running = threads, .failed_item = count,
-                   .error = error};
-    pthread_mutex_init(&shared.lock, NULL);
-    rf_signal_init(&shared.ended);
-    rf_buffers_hold();
-    for (int i = 0; i < threads; i++) {
-        tasks[i] = (loop_task){{run_items, NULL}, &shared};
-        rf_pool_submit(pool, &tasks[i].task, 0);
-    }
-    watch_loop(&shared, work, stage);
-    rf_pool_close(pool);
-    rf_buffers_unhold();
-    pthread_cond_destroy(&shared.ended);
-    pthread_mutex_destroy(&shared.lock);
-    return shared.failed_item < count ? error->status : RF_OK;
+    loop shared = {function, context, count, .failed_item = count, .error = error};
+    rf_cancel_token token;
+    rf_cancel_token_enter(&token, work, stage, count);
+    const rf_status status =
+        threads == 1 ? run_on_caller(&shared, &token) : run_on_threads(&shared, threads, &token);
+    const bool cancelled = token.cancelled || (status != RF_OK && rf_stopping());
+    rf_cancel_token_leave(&token);
+    return cancelled ? rf_fail(error, RF_CANCELLED, "cancelled while %s.", stage) : status;
 }

@@ -3,9 +3,8 @@
 #ifndef RF_BASE_THREADS_H
 #define RF_BASE_THREADS_H
 
-#include <pthread.h>
-
 #include "base/error.h"
+#include "base/os.h"
 
 enum { RF_MAX_THREADS = 1024 };
 
@@ -20,11 +19,20 @@ void rf_unlock(void);
 /* A number that differs in a forked child. Cheaper than getpid(). */
 int64_t rf_fork_count(void);
 
-#define RF_NO_DEADLINE INT64_MAX
+/* Every thread has a current token, which rf_stopping() asks. Work that is nested in other work
+ * inherits its token, also on other threads, so one cancellation reaches every wait below it. */
+typedef struct rf_cancel_token {
+    _Atomic bool cancelled;
+    struct rf_cancel_token *outer;
+    const rf_work *work; /* Its thread reports progress to this while it waits for nested work. */
+    const char *stage;
+    int64_t done, total;
+} rf_cancel_token;
 
-/* A condition whose deadlines are rf_now() times. Waiting gives false once the deadline passed. */
-void rf_signal_init(pthread_cond_t *signal);
-bool rf_signal_wait(pthread_cond_t *signal, pthread_mutex_t *lock, int64_t deadline);
+/* Until the leave, `work` can cancel what this thread calls, though that takes no rf_work. */
+void rf_cancel_token_enter(rf_cancel_token *token, const rf_work *work, const char *stage,
+                           int64_t total);
+void rf_cancel_token_leave(const rf_cancel_token *token);
 
 /* A unit of work, embedded in its owner's struct. `worker` is below the pool's thread count. */
 typedef struct rf_task {
@@ -38,6 +46,10 @@ typedef struct rf_pool rf_pool;
 
 /* Threads start as tasks need them, up to `threads`. */
 rf_status rf_pool_open(int threads, rf_pool **pool, rf_error *error);
+/* The same for a pool that the caller closes before it returns, which inherits its token. */
+rf_status rf_pool_open_nested(int threads, rf_pool **pool, rf_error *error);
+/* Waits until no task is queued or running. False if the caller's work is cancelled first. */
+bool rf_pool_wait(rf_pool *pool);
 /* Priority 0 runs first; equal priorities run in the order given. */
 void rf_pool_submit(rf_pool *pool, rf_task *task, int priority);
 /* Queued and later tasks never run; their owners free them. Running ones see rf_stopping(). */

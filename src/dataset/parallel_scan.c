@@ -2,8 +2,6 @@
  * seek. A thread reads a leg front to back, a piece at a time. */
 #include "dataset/parallel_scan.h"
 
-#include <pthread.h>
-
 #include "base/math.h"
 
 #define ALL_PIECES_BYTES (128 * RF_MIB)
@@ -13,8 +11,7 @@
 enum {
     MOST_PIECES_IN_LEG = 8,
     STEPS_IN_PIECE = 4, /* A piece ends early if its rows turn out larger than the estimate. */
-    MOST_BLOCKS_IN_STEP = 64,
-    FETCH_THREADS = 16
+    MOST_BLOCKS_IN_STEP = 64
 };
 
 typedef struct sweep {
@@ -26,9 +23,7 @@ typedef struct sweep {
     int64_t piece_bytes, piece_rows;
     int64_t *leg_starts;
     size_t leg_count, leg_capacity;
-    rf_pool *fetch_pool; /* For a dataset in a store. */
     _Atomic int64_t rows_done;
-    _Atomic bool cancelled;
 } sweep;
 
 static int64_t block_of(const rf_dataset *dataset, int64_t row)
@@ -60,38 +55,6 @@ static rf_status plan_legs(sweep *pass, int threads, rf_error *error)
     }
 }
 
-typedef struct arrival {
-    rf_task task;
-    pthread_mutex_t mutex;
-    pthread_cond_t changed;
-    bool arrived; /* Guarded by `mutex`. */
-} arrival;
-
-static void announce(rf_task *task, int worker)
-{
-    (void)worker;
-    arrival *awaited = (arrival *)task;
-    pthread_mutex_lock(&awaited->mutex);
-    awaited->arrived = true;
-    pthread_cond_signal(&awaited->changed);
-    pthread_mutex_unlock(&awaited->mutex);
-}
-
-/* Fetches all columns at once, where reading them in turn would wait for each. */
-static void fetch(rf_scan *scan, const rf_rows *runs, int64_t count, rf_pool *fetch_pool)
-{
-    arrival awaited = {.task = {.run = announce},
-                       .mutex = PTHREAD_MUTEX_INITIALIZER,
-                       .changed = PTHREAD_COND_INITIALIZER};
-    rf_scan_prefetch(scan, runs, count, fetch_pool, fetch_pool, &awaited.task, 0);
-    pthread_mutex_lock(&awaited.mutex);
-    while (!awaited.arrived)
-        pthread_cond_wait(&awaited.changed, &awaited.mutex);
-    pthread_mutex_unlock(&awaited.mutex);
-    pthread_cond_destroy(&awaited.changed);
-    pthread_mutex_destroy(&awaited.mutex);
-}
-
 /* Appends at least one of the rows from `first` to `end` - 1. */
 static rf_status read_step(const sweep *pass, rf_scan *scan, int64_t first, int64_t end,
                            rf_column *table, rf_error *error)
@@ -104,8 +67,7 @@ static rf_status read_step(const sweep *pass, rf_scan *scan, int64_t first, int6
         runs[count] = (rf_rows){block, first, rf_min(end, blocks[block + 1]) - first};
         first += runs[count++].count;
     }
-    if (pass->fetch_pool)
-        fetch(scan, runs, count, pass->fetch_pool);
+    rf_scan_fetch(scan, runs, count);
     for (int64_t i = 0; i < count; i++) {
         for (int32_t column = 0; column < table->type->field_count; column++)
             RF_TRY(rf_scan_read(scan, column, runs[i], &table->children[column], error));
@@ -124,7 +86,7 @@ static rf_status read_piece(const sweep *pass, rf_scan *scan, int64_t first, int
     for (int32_t column = 0; column < table->type->field_count; column++)
         RF_TRY(rf_column_reserve(&table->children[column], rows, error));
     do {
-        if (pass->cancelled || rf_stopping())
+        if (rf_stopping())
             return rf_fail(error, RF_CANCELLED, "cancelled.");
         RF_TRY(read_step(pass, scan, first + table->length,
                          first + rf_min(rows, table->length + step), table, error));
@@ -167,17 +129,14 @@ static rf_status read_leg(void *context, int64_t leg, int worker, rf_error *erro
     return status;
 }
 
-/* Reports rows instead of legs, and lets a cancellation stop the legs that are under way. */
+/* Reports rows instead of legs. */
 static bool report_rows(void *context, const char *stage, int64_t done, int64_t total)
 {
     (void)done;
     (void)total;
     sweep *pass = context;
     const rf_work *work = pass->options.work;
-    if (!pass->cancelled &&
-        !work->progress(work->context, stage, pass->rows_done, rf_dataset_rows(pass->dataset)))
-        pass->cancelled = true;
-    return !pass->cancelled;
+    return work->progress(work->context, stage, pass->rows_done, rf_dataset_rows(pass->dataset));
 }
 
 rf_status rf_parallel_scan(const rf_dataset *dataset, const rf_parallel_scan_options *options,
@@ -190,13 +149,13 @@ rf_status rf_parallel_scan(const rf_dataset *dataset, const rf_parallel_scan_opt
                              .progress = work && work->progress ? report_rows : NULL,
                              .context = &pass};
     rf_buffers_hold();
+    rf_cancel_token token; /* Planning may read samples. */
+    rf_cancel_token_enter(&token, work, options->stage, rf_dataset_rows(dataset));
     rf_status status = plan_legs(&pass, by_rows.threads, error);
-    if (status == RF_OK && rf_dataset_source_kind(dataset) == RF_SOURCE_STORE)
-        status = rf_pool_open(FETCH_THREADS, &pass.fetch_pool, error);
+    rf_cancel_token_leave(&token);
     if (status == RF_OK)
         status = rf_parallel_for((int64_t)pass.leg_count, read_leg, &pass, &by_rows, options->stage,
                                  error);
-    rf_pool_close(pass.fetch_pool);
     rf_free(pass.leg_starts);
     rf_buffers_unhold();
     return status;

@@ -7,9 +7,6 @@
 #include <fcntl.h>
 #include <string.h>
 #include <unistd.h>
-#ifdef __linux__
-#include <sys/vfs.h>
-#endif
 
 #include "base/math.h"
 #include "io/local.h"
@@ -36,21 +33,6 @@ static rf_status fail_reading(rf_error *error, int number)
     return status;
 }
 
-/* FUSE and SMB mounts may number a file anew once the kernel has forgotten it. */
-static bool keeps_inode_numbers(int descriptor)
-{
-#ifdef __linux__
-    static const uint32_t fuse = 0x65735546, cifs = 0xff534d42, smb2 = 0xfe534d42;
-    struct statfs info;
-    if (fstatfs(descriptor, &info) != 0)
-        return true;
-    const uint32_t type = (uint32_t)info.f_type;
-    return type != fuse && type != cifs && type != smb2;
-#else
-    return descriptor >= 0;
-#endif
-}
-
 static rf_status check_unchanged(const rf_entry *entry, int descriptor, rf_error *error)
 {
     struct stat info;
@@ -61,7 +43,7 @@ static rf_status check_unchanged(const rf_entry *entry, int descriptor, rf_error
         return fail_reading(error, errno);
     char version[RF_VERSION_SIZE];
     rf_local_version(&info, version);
-    if (entry->inode != 0 && info.st_ino != entry->inode && keeps_inode_numbers(descriptor))
+    if (entry->inode != 0 && info.st_ino != entry->inode && rf_os_keeps_inode_numbers(descriptor))
         return fail_changed(error, RF_IO, "changed: it was replaced");
     if (info.st_size != entry->size || (*entry->version && strcmp(version, entry->version) != 0))
         return fail_changed(error, RF_IO, "changed");
@@ -158,7 +140,7 @@ void rf_file_init(rf_file *file, rf_storage *storage, const rf_entry *entry, rf_
     atomic_init(&file->descriptor, 0);
 }
 
-void rf_file_rest(rf_file *file)
+void rf_file_close(rf_file *file)
 {
     const int held = atomic_exchange(&file->descriptor, 0);
     if (held != 0)
@@ -183,7 +165,7 @@ static rf_status read_node(rf_storage *storage, const rf_node *node, int64_t siz
     rf_file file;
     rf_file_init(&file, storage, &entry, NULL);
     const rf_status status = read_file(&file.source, 0, bytes->size, bytes->data, error);
-    rf_file_rest(&file);
+    rf_file_close(&file);
     return status;
 }
 

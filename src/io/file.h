@@ -20,7 +20,7 @@ void rf_file_init(rf_file *file, rf_storage *storage, const rf_entry *entry, rf_
 
 /* Closes the descriptor, while no read is under way. The next read opens it again. This is all the
  * clean-up that a file needs. */
-void rf_file_rest(rf_file *file);
+void rf_file_close(rf_file *file);
 
 /* One thread's series of reads from a file. They share the look at the file that otherwise
  * follows each, which costs as much as a small read. */

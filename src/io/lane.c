@@ -47,7 +47,7 @@ rf_status rf_fetch_range(const rf_prefetcher *self, const rf_entry *entry, int64
     rf_file_init(&file, self->storage, entry, self->io);
     const rf_status status =
         file.source.read(&file.source, start, (size_t)(end - start), out, error);
-    rf_file_rest(&file);
+    rf_file_close(&file);
     return status;
 }
 

@@ -2,8 +2,7 @@
 #ifndef RF_IO_LOCAL_H
 #define RF_IO_LOCAL_H
 
-#include <stdint.h>
-#include <sys/stat.h>
+#include "base/os.h"
 
 enum { RF_VERSION_SIZE = 17 };
 
@@ -11,12 +10,7 @@ enum { RF_VERSION_SIZE = 17 };
  * same on every machine that mounts the file, and survives chmod and new hard links. */
 static inline void rf_local_version(const struct stat *info, char version[RF_VERSION_SIZE])
 {
-#ifdef __APPLE__
-    const struct timespec time = info->st_mtimespec;
-#else
-    const struct timespec time = info->st_mtim;
-#endif
-    uint64_t nanoseconds = (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+    uint64_t nanoseconds = rf_os_modified(info);
     for (int i = RF_VERSION_SIZE - 2; i >= 0; i--, nanoseconds >>= 4)
         version[i] = "0123456789abcdef"[nanoseconds & 15];
     version[RF_VERSION_SIZE - 1] = '\0';

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "base/random.h"
+#include "base/threads.h"
 #include "io/path.h"
 #include "io/store.h"
 
@@ -19,7 +20,7 @@ enum { GATHER_SIZE = 256 << 10, NAME_TRIES = 16 };
 
 struct rf_output_file {
     char *location;
-    pid_t owner;           /* A forked child leaves its parent's file alone. */
+    int64_t fork_count;    /* A forked child leaves its parent's file alone. */
     const rf_store *store; /* Set while an upload is open. */
     void *upload;
     char *hidden; /* Set while the local file has this name. */
@@ -68,8 +69,7 @@ static rf_status create_locally(rf_output_file *file, rf_error *error)
     int failure = EEXIST;
     for (int i = 0; i < NAME_TRIES && failure == EEXIST; i++) {
         (void)snprintf(hidden, size, "%.*s.%.200s.%016llx.tmp", (int)folder_length, file->location,
-                       name,
-                       (unsigned long long)rf_derive((uint64_t)rf_now(), (uint64_t)file->owner));
+                       name, (unsigned long long)rf_derive((uint64_t)rf_now(), (uint64_t)getpid()));
         file->descriptor = open(hidden, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
         failure = file->descriptor < 0 ? errno : 0;
     }
@@ -158,7 +158,7 @@ rf_status rf_output_create(rf_storage *storage, const char *location, rf_output_
     if (!self)
         return rf_out_of_memory(error);
     self->descriptor = -1;
-    self->owner = getpid();
+    self->fork_count = rf_fork_count();
     self->location = rf_copy_text(location);
     const rf_status status = !self->location       ? rf_out_of_memory(error)
                              : rf_is_url(location) ? create_upload(self, storage, error)
@@ -212,9 +212,9 @@ void rf_output_close(rf_output_file *file)
     rf_error ignored;
     if (file->descriptor >= 0)
         close(file->descriptor);
-    if (file->hidden && file->owner == getpid())
+    if (file->hidden && file->fork_count == rf_fork_count())
         unlink(file->hidden);
-    if (file->store && file->owner == getpid())
+    if (file->store && file->fork_count == rf_fork_count())
         finish_upload(file, false, &ignored);
     rf_free(file->hidden);
     rf_free(file->location);

@@ -18,7 +18,6 @@ enum {
     EARLY_BYTES = 512 << 10, /* Shared among a round's small holes, to save later requests. */
     EARLY_DIVISOR = 4,       /* Lanes that go on in a chunk share this part of the spare limit. */
     USUAL_SPARE_LIMIT = 64 << 20,
-    RUN_THREADS = 8,
     PATIENCE = 3 /* Rounds that a tail waits while its lane wants only other bytes. */
 };
 
@@ -346,14 +345,6 @@ static void run_request(rf_task *task, int worker)
     count_finished(request->owner);
 }
 
-static rf_status run_item(void *context, int64_t item, int worker, rf_error *error)
-{
-    (void)worker, (void)error;
-    const rf_prefetcher *self = context;
-    perform((size_t)item < self->request_count ? &self->requests[item] : &self->borrowing);
-    return RF_OK;
-}
-
 void rf_prefetcher_start(rf_prefetcher *prefetcher, rf_pool *fetch_pool, rf_pool *pool,
                          rf_task *then, int priority)
 {
@@ -368,15 +359,6 @@ void rf_prefetcher_start(rf_prefetcher *prefetcher, rf_pool *fetch_pool, rf_pool
         rf_pool_submit(fetch_pool, &prefetcher->borrowing.task, priority);
     else
         count_finished(prefetcher);
-}
-
-void rf_prefetcher_run(rf_prefetcher *prefetcher)
-{
-    rf_error ignored; /* If no thread starts, the reads fetch for themselves. */
-    plan_round(prefetcher);
-    const size_t count = prefetcher->request_count + (prefetcher->borrowed_count > 0);
-    rf_parallel_for((int64_t)count, run_item, prefetcher, &(rf_work){.threads = RUN_THREADS},
-                    "fetching", &ignored);
 }
 
 /* ---- Between rounds ---- */

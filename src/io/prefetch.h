@@ -36,9 +36,6 @@ void rf_prefetcher_want(rf_prefetcher *prefetcher, int32_t lane, const rf_entry 
 void rf_prefetcher_start(rf_prefetcher *prefetcher, rf_pool *fetch_pool, rf_pool *pool,
                          rf_task *then, int priority);
 
-/* Runs the round and waits for it, for a reader that has no pools. */
-void rf_prefetcher_run(rf_prefetcher *prefetcher);
-
 /* Frees a lane's bytes up to where it has read, for a reader that goes back `overlap` at most. */
 void rf_prefetcher_forget_read(rf_prefetcher *prefetcher, int32_t lane, int64_t overlap);
 /* Tells that the round's reads are over, so that its requests need not last until the next. */

@@ -1,7 +1,6 @@
 #include "io/range_cache.h"
 
 #include <string.h>
-#include <unistd.h>
 
 #include "base/math.h"
 #include "base/threads.h"
@@ -10,7 +9,7 @@ enum { POLL_NANOSECONDS = 50000000 };
 
 struct rf_range_cache {
     rf_io *io;
-    pid_t process; /* A forked child must not wait for its parent's requests. */
+    int64_t fork_count; /* A forked child must not wait for its parent's requests. */
     _Atomic int64_t members;
 
     pthread_mutex_t lock; /* Guards the rest, and changes of a range's state. */
@@ -59,12 +58,12 @@ rf_range_cache *rf_range_cache_join(rf_io *io)
     if (!fresh)
         return NULL;
     fresh->io = io;
-    fresh->process = getpid();
+    fresh->fork_count = rf_fork_count();
     pthread_mutex_init(&fresh->lock, NULL);
     rf_signal_init(&fresh->settled);
 
     rf_lock();
-    if (!io->cache || io->cache->process != fresh->process)
+    if (!io->cache || io->cache->fork_count != fresh->fork_count)
         io->cache = fresh;
     rf_range_cache *joined = io->cache;
     joined->members++;
@@ -76,7 +75,7 @@ rf_range_cache *rf_range_cache_join(rf_io *io)
 
 void rf_range_cache_leave(rf_range_cache *cache)
 {
-    if (!cache || cache->process != getpid())
+    if (!cache || cache->fork_count != rf_fork_count())
         return;
     rf_lock();
     const bool is_last = --cache->members == 0;

@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <stdlib.h>
-#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/math.h"
@@ -27,7 +26,7 @@ void rf_readahead_add(rf_readahead *readahead, const rf_entry *entry, rf_extent 
             (rf_advised){entry, extent.offset, extent.offset + extent.size};
 }
 
-static int by_place(const void *left, const void *right)
+static int by_position(const void *left, const void *right)
 {
     const rf_advised *a = left, *b = right;
     if (a->entry != b->entry)
@@ -35,19 +34,13 @@ static int by_place(const void *left, const void *right)
     return (a->start > b->start) - (a->start < b->start);
 }
 
-static bool is_cached(int descriptor, int64_t offset)
-{
-    char byte;
-    return preadv2(descriptor, &(struct iovec){&byte, 1}, 1, offset, RWF_NOWAIT) == 1;
-}
-
 /* Advice on cached bytes would cost the kernel a look at each of their pages. */
 static void advise_range(int descriptor, int64_t start, int64_t end)
 {
-    if (is_cached(descriptor, end - 1) && is_cached(descriptor, (start + end) / 2))
+    if (rf_os_is_cached(descriptor, end - 1) && rf_os_is_cached(descriptor, (start + end) / 2))
         return;
     for (int64_t at = start; at < end; at += LONGEST_CALL)
-        (void)posix_fadvise(descriptor, at, rf_min(LONGEST_CALL, end - at), POSIX_FADV_WILLNEED);
+        rf_os_read_ahead(descriptor, at, (int32_t)rf_min(LONGEST_CALL, end - at));
 }
 
 static void advise_file(const rf_advised *range, const rf_advised *end)
@@ -71,7 +64,7 @@ void rf_readahead_start(rf_readahead *readahead)
 {
     rf_advised *ranges = readahead->ranges;
     if (readahead->count > 0)
-        qsort(ranges, readahead->count, sizeof *ranges, by_place);
+        qsort(ranges, readahead->count, sizeof *ranges, by_position);
     for (size_t first = 0, end = 0; first < readahead->count; first = end) {
         while (end < readahead->count && ranges[end].entry == ranges[first].entry)
             end++;

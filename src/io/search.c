@@ -63,7 +63,7 @@ static rf_status begins_like_data(rf_search *search, const rf_node *node, bool *
     rf_file file = {0};
     rf_file_init(&file, search->tree.storage, &entry, NULL);
     const rf_status status = file.source.read(&file.source, 0, size, start, error);
-    rf_file_rest(&file);
+    rf_file_close(&file);
     if (status != RF_OK)
         return rf_tree_blame(&search->tree, node->location, error);
     *is_data = strcmp(start, pointer) == 0 && !strchr(rf_path_last(node->location), '.');

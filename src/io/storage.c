@@ -78,8 +78,8 @@ rf_status rf_store_end(rf_status status, rf_error *error)
 }
 
 /* Waits between a half and the whole of a time that doubles with each failure, so that ranks that
- * were throttled together do not return together. False if the work is being stopped. */
-static bool back_off(int failures)
+ * were throttled together do not return together. */
+static void back_off(int failures)
 {
     const int64_t longest =
         rf_min((int64_t)FIRST_PAUSE_MS << rf_min(failures, 16), LONGEST_PAUSE_MS) * 1000000;
@@ -88,7 +88,6 @@ static bool back_off(int failures)
     const int64_t deadline = now + longest - (int64_t)jitter;
     while (rf_now() < deadline && !rf_stopping())
         nanosleep(&(struct timespec){.tv_nsec = NAP_MS * 1000000L}, NULL);
-    return !rf_stopping();
 }
 
 typedef rf_status (*attempt_function)(const rf_store *store, void *call, rf_error *error);
@@ -99,6 +98,8 @@ static rf_status persist(const rf_storage *storage, attempt_function attempt, vo
     const rf_store *store = NULL;
     RF_TRY(rf_storage_store(storage, &store, error));
     for (int failures = 0;; failures++) {
+        if (rf_stopping())
+            return rf_fail(error, RF_CANCELLED, "cancelled while waiting for the store.");
         rf_store_begin(error);
         const rf_status status = attempt(store, call, error);
         const rf_status result = rf_store_end(status, error);
@@ -107,8 +108,7 @@ static rf_status persist(const rf_storage *storage, attempt_function attempt, vo
         if (failures == storage->retries)
             return rf_error_append(error, " Gave up after %lld %s; `retries` allows more.",
                                    failures + 1LL, failures ? "tries" : "try");
-        if (!back_off(failures))
-            return rf_fail(error, RF_CANCELLED, "cancelled while waiting for the store.");
+        back_off(failures);
     }
 }
 

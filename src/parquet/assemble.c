@@ -35,8 +35,8 @@ static rf_status mark_rows(rf_column *column, const uint8_t *restrict levels, in
     return RF_OK;
 }
 
-static rf_status mark_parents(rf_column *column, const rf_node *node, const rf_entries *entries,
-                              rf_error *error)
+static rf_status mark_parents(rf_column *column, const rf_schema_node *node,
+                              const rf_entries *entries, rf_error *error)
 {
     uint8_t firsts[RF_LEVEL_STEP];
     const uint8_t *levels = entries->definitions;
@@ -91,7 +91,7 @@ static bool drop_itemless(rf_entries *entries, int definition, uint32_t leftover
     return rf_count_levels(entries->definitions, entries->count, definition + 1) == entries->count;
 }
 
-static void write_offsets(rf_step *step, const uint32_t *restrict starts, int64_t rows)
+static void write_offsets(rf_path_step *step, const uint32_t *restrict starts, int64_t rows)
 {
     if (step->node->leaf_count > 1) {
         uint64_t hash = step->hash;
@@ -110,7 +110,7 @@ static void write_offsets(rf_step *step, const uint32_t *restrict starts, int64_
 
 /* For a list whose items hold lists: finds where the items start, and counts those before each
  * row, which is what offsets hold. */
-static void find_items(rf_entries *entries, int repetition, rf_step *step)
+static void find_items(rf_entries *entries, int repetition, rf_path_step *step)
 {
     uint32_t items[RF_LEVEL_STEP + 1];
     size_t count = 0;
@@ -130,9 +130,10 @@ static void find_items(rf_entries *entries, int repetition, rf_step *step)
 }
 
 /* Writes a list's offsets, and turns its entries into those of its items. */
-static bool enter_list(rf_entries *entries, rf_step *step, const rf_leaf *leaf, int last_definition)
+static bool enter_list(rf_entries *entries, rf_path_step *step, const rf_leaf *leaf,
+                       int last_definition)
 {
-    const rf_node *node = step->node;
+    const rf_schema_node *node = step->node;
     assert(entries->starts);
     entries->starts[entries->rows] = (uint32_t)entries->count;
     const uint32_t leftover = last_definition <= node->definition ? entries->starts[0] : 0;
@@ -194,7 +195,7 @@ rf_status rf_assemble(rf_path *path, rf_entries entries, rf_values *values, rf_e
     path->last_definition =
         entries.definitions ? entries.definitions[entries.count - 1] : leaf->max_definition;
     for (int i = 0; i < path->depth - 1; i++) {
-        const rf_node *node = path->steps[i].node;
+        const rf_schema_node *node = path->steps[i].node;
         rf_column *column = path->steps[i].column;
         const int64_t rows = entries.rows;
         if (column)

@@ -7,19 +7,19 @@
 /* The most rows in a run of entries, and the most entries where their levels are spelled out. */
 enum { RF_LEVEL_STEP = 4096 };
 
-typedef struct rf_step {
-    const rf_node *node;
+typedef struct rf_path_step {
+    const rf_schema_node *node;
     rf_column *column; /* NULL where an earlier leaf has written this level. */
     /* For a list over several leaves, which must give it the same offsets: the items of this leaf
      * so far, a hash of its offsets, and that of the first leaf's. */
     int64_t items;
     uint64_t hash, first_hash;
-} rf_step;
+} rf_path_step;
 
 /* The nodes from a top-level column down to a leaf. */
 typedef struct rf_path {
     int depth;
-    rf_step steps[RF_MAX_NESTING + 2];
+    rf_path_step steps[RF_MAX_NESTING + 2];
     int last_definition; /* Of the entry before; -1 at first, when there is no row to continue. */
 } rf_path;
 

@@ -279,7 +279,7 @@ rf_status rf_footer_chunk(const rf_footer *footer, int32_t group, int32_t leaf, 
 
 rf_status rf_footer_check_column(const rf_footer *footer, int32_t column, rf_error *error)
 {
-    const rf_node *node = &footer->schema->columns[column];
+    const rf_schema_node *node = &footer->schema->columns[column];
     if (node->type->kind == RF_UNREADABLE)
         return rf_fail(error, node->type->problem_status, "%s", node->type->problem);
     for (int32_t group = 0; group < footer->group_count; group++) {

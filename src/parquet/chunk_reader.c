@@ -40,10 +40,10 @@ static void drop_dictionary(rf_chunk_reader *reader)
     reader->dictionary = NULL;
 }
 
-static void forget_place(rf_chunk_reader *reader)
+static void forget_location(rf_chunk_reader *reader)
 {
     reader->page.header = reader->ahead = (rf_page_header){0};
-    reader->place = (rf_place){.offset = reader->chunk.pages.offset};
+    reader->location = (rf_page_location){.offset = reader->chunk.pages.offset};
     reader->rows_seen = reader->row = 0;
     reader->loaded = false;
 }
@@ -54,7 +54,7 @@ void rf_chunk_reader_point(rf_chunk_reader *reader, const rf_chunk *chunk, rf_pa
     reader->chunk = *chunk;
     reader->map = map;
     reader->parts.count = 0;
-    forget_place(reader);
+    forget_location(reader);
 }
 
 void rf_chunk_reader_trim(rf_chunk_reader *reader)
@@ -65,7 +65,7 @@ void rf_chunk_reader_trim(rf_chunk_reader *reader)
 }
 
 /* The indices into a dictionary that is read in parts do not compress either. */
-void rf_chunk_reader_park(rf_chunk_reader *reader)
+void rf_chunk_reader_suspend(rf_chunk_reader *reader)
 {
     if (reader->parts.own && reader->page.size <= LARGEST_CHEAP_PAGE)
         rf_chunk_reader_trim(reader);
@@ -82,45 +82,48 @@ int64_t rf_chunk_reader_held(const rf_chunk_reader *reader)
            rf_long_page_held(long_dictionary(reader));
 }
 
-/* ---- Places ---- */
+/* ---- Locations ---- */
 
-static rf_place place_after(rf_place place, const rf_page_header *header, int64_t rows)
+static rf_page_location location_after(rf_page_location location, const rf_page_header *header,
+                                       int64_t rows)
 {
     const int64_t entries = rf_page_has_data(header) ? header->entries : 0;
-    return (rf_place){rf_page_end(header), place.row + rows,
-                      place.entry < 0 ? -1 : place.entry + entries};
+    return (rf_page_location){rf_page_end(header), location.row + rows,
+                              location.entry < 0 ? -1 : location.entry + entries};
 }
 
-static bool is_end(const rf_chunk_reader *reader, rf_place place)
+static bool is_end(const rf_chunk_reader *reader, rf_page_location location)
 {
-    if (place.entry < 0)
-        return place.offset >= reader->map->indexed_end;
-    return place.entry >= reader->chunk.value_count || place.offset >= reader->chunk.pages_limit;
+    if (location.entry < 0)
+        return location.offset >= reader->map->indexed_end;
+    return location.entry >= reader->chunk.value_count ||
+           location.offset >= reader->chunk.pages_limit;
 }
 
 static bool starts_in_page(const rf_chunk_reader *reader, int64_t row)
 {
-    return row >= reader->place.row && row < reader->rows_seen;
+    return row >= reader->location.row && row < reader->rows_seen;
 }
 
-/* The nearest known places on either side of the start of `row`. */
-static void surround(const rf_chunk_reader *reader, int64_t row, rf_place *before, rf_place *after)
+/* The nearest known locations on either side of the start of `row`. */
+static void surround(const rf_chunk_reader *reader, int64_t row, rf_page_location *before,
+                     rf_page_location *after)
 {
     const rf_chunk *chunk = &reader->chunk;
-    *before = (rf_place){.offset = chunk->pages.offset};
-    *after = (rf_place){claimed_end(chunk), chunk->rows, chunk->value_count};
-    if (row >= reader->place.row)
-        *before = reader->place;
+    *before = (rf_page_location){.offset = chunk->pages.offset};
+    *after = (rf_page_location){claimed_end(chunk), chunk->rows, chunk->value_count};
+    if (row >= reader->location.row)
+        *before = reader->location;
     if (is_flat(reader) && reader->rows_seen > 0 && row >= reader->rows_seen)
-        *before = place_after(*before, &reader->page.header, reader->page.header.entries);
+        *before = location_after(*before, &reader->page.header, reader->page.header.entries);
     rf_page_map_narrow(reader->map, row, before, after);
     if (starts_in_page(reader, row))
         after->offset = rf_page_end(&reader->page.header);
     after->offset = rf_max(after->offset, before->offset);
 }
 
-/* Where `row` would start if the rows between two places were all of a size. */
-static int64_t interpolate(rf_place before, rf_place after, int64_t row)
+/* Where `row` would start if the rows between two locations were all of a size. */
+static int64_t interpolate(rf_page_location before, rf_page_location after, int64_t row)
 {
     if (row >= after.row)
         return after.offset;
@@ -130,7 +133,7 @@ static int64_t interpolate(rf_place before, rf_place after, int64_t row)
 
 bool rf_chunk_reader_wants_index(const rf_chunk_reader *reader, int64_t row)
 {
-    const bool at_hand = row >= reader->place.row && row <= reader->rows_seen;
+    const bool at_hand = row >= reader->location.row && row <= reader->rows_seen;
     return row > 0 && !at_hand && rf_page_map_lacks_index(reader->map, &reader->chunk);
 }
 
@@ -148,17 +151,18 @@ static rf_status read_header(reading *self, int64_t offset)
     return rf_read_page_header(&self->input, offset, &reader->ahead, self->error);
 }
 
-/* Moves `place` on to a page with entries, whose header is then in `ahead`, or to the end. */
-static rf_status find_data(reading *self, rf_place *place)
+/* Moves `location` on to a page with entries, whose header is then in `ahead`, or to the end. */
+static rf_status find_data(reading *self, rf_page_location *location)
 {
     rf_chunk_reader *reader = self->reader;
-    while (!is_end(reader, *place)) {
-        RF_TRY(read_header(self, place->offset));
+    while (!is_end(reader, *location)) {
+        RF_TRY(read_header(self, location->offset));
         if (rf_page_has_data(&reader->ahead))
-            return rf_page_map_learn(reader->map, *place, self->error);
-        if (reader->ahead.kind == RF_PAGE_DICTIONARY && place->offset != reader->chunk.pages.offset)
+            return rf_page_map_learn(reader->map, *location, self->error);
+        if (reader->ahead.kind == RF_PAGE_DICTIONARY &&
+            location->offset != reader->chunk.pages.offset)
             return rf_fail(self->error, RF_DAMAGED, "it is a dictionary, but not the first page.");
-        *place = place_after(*place, &reader->ahead, 0);
+        *location = location_after(*location, &reader->ahead, 0);
     }
     return RF_OK;
 }
@@ -273,24 +277,24 @@ static rf_status share_if_whole(reading *self)
 static rf_status start_page(reading *self, bool fresh)
 {
     rf_chunk_reader *reader = self->reader;
-    reader->row = reader->place.row;
+    reader->row = reader->location.row;
     return rf_page_start(&reader->page, reader->chunk.leaf,
                          reader->dictionary ? &reader->dictionary->dictionary : NULL, fresh,
                          self->error);
 }
 
-/* Loads the page at `place`, whose header is in `ahead`. */
-static rf_status load_page(reading *self, rf_place place)
+/* Loads the page at `location`, whose header is in `ahead`. */
+static rf_status load_page(reading *self, rf_page_location location)
 {
     rf_chunk_reader *reader = self->reader;
     rf_page *page = &reader->page;
-    if (place.offset != page->header.offset)
-        reader->rows_seen = place.row + (is_flat(reader) ? reader->ahead.entries : 0);
-    reader->place = place;
+    if (location.offset != page->header.offset)
+        reader->rows_seen = location.row + (is_flat(reader) ? reader->ahead.entries : 0);
+    reader->location = location;
     page->header = reader->ahead;
     if (rf_uses_dictionary(page->header.encoding) && !reader->dictionary)
         RF_TRY(load_dictionary(self));
-    self->blame = place.offset;
+    self->blame = location.offset;
     RF_TRY(rf_page_load(page, &self->input, &reader->ahead, self->error));
     reader->loaded = true;
     return start_page(self, true);
@@ -320,7 +324,7 @@ static rf_status advance(reading *self, int64_t count, rf_path *path)
     rf_chunk_reader *reader = self->reader;
     const int64_t goal = reader->row + count;
     for (;;) {
-        self->blame = reader->place.offset;
+        self->blame = reader->location.offset;
         lend_input(self);
         RF_TRY(rf_page_advance(&reader->page, &count, path, self->error));
         RF_TRY(share_if_whole(self));
@@ -329,8 +333,8 @@ static rf_status advance(reading *self, int64_t count, rf_path *path)
         reader->rows_seen = rf_max(reader->rows_seen, reader->row + inside);
         if (inside || (count == 0 && is_flat(reader)))
             return RF_OK;
-        rf_place next =
-            place_after(reader->place, &reader->page.header, reader->row - reader->place.row);
+        rf_page_location next = location_after(reader->location, &reader->page.header,
+                                               reader->row - reader->location.row);
         RF_TRY(find_data(self, &next));
         if (is_end(reader, next))
             return count == 0 ? RF_OK : too_few_rows(self, reader->row);
@@ -342,8 +346,8 @@ static rf_status advance(reading *self, int64_t count, rf_path *path)
 
 /* ---- Seeking ---- */
 
-/* Counts the rows that start in the page at `place`, whose header is in `ahead`. */
-static rf_status count_rows(reading *self, rf_place place, int64_t *rows)
+/* Counts the rows that start in the page at `location`, whose header is in `ahead`. */
+static rf_status count_rows(reading *self, rf_page_location location, int64_t *rows)
 {
     rf_chunk_reader *reader = self->reader;
     *rows = reader->ahead.entries;
@@ -353,36 +357,36 @@ static rf_status count_rows(reading *self, rf_place place, int64_t *rows)
     RF_TRY(rf_read_page_repetitions(&self->input, &reader->ahead, &levels, self->error));
     if (levels.data)
         return rf_count_rows(levels, reader->ahead.entries, reader->chunk.leaf, rows, self->error);
-    RF_TRY(load_page(self, place));
+    RF_TRY(load_page(self, location));
     RF_TRY(rf_page_rows(&reader->page, rows, self->error));
-    reader->rows_seen = place.row + *rows;
+    reader->rows_seen = location.row + *rows;
     return RF_OK;
 }
 
-static bool is_loaded_at(const rf_chunk_reader *reader, rf_place place)
+static bool is_loaded_at(const rf_chunk_reader *reader, rf_page_location location)
 {
-    return reader->loaded && reader->place.offset == place.offset;
+    return reader->loaded && reader->location.offset == location.offset;
 }
 
 /* Has the page that `row` starts in loaded, at any entry. */
 static rf_status walk_to(reading *self, int64_t row)
 {
     rf_chunk_reader *reader = self->reader;
-    rf_place place;
-    rf_place after;
-    surround(reader, row, &place, &after);
+    rf_page_location location;
+    rf_page_location after;
+    surround(reader, row, &location, &after);
     for (;;) {
-        RF_TRY(find_data(self, &place));
-        if (is_end(reader, place))
-            return too_few_rows(self, place.row);
+        RF_TRY(find_data(self, &location));
+        if (is_end(reader, location))
+            return too_few_rows(self, location.row);
         const rf_page_header header = reader->ahead;
         const bool only_candidate = rf_page_end(&header) == after.offset && !is_flat(reader);
         int64_t rows = 0;
-        if (!only_candidate && row > place.row)
-            RF_TRY(count_rows(self, place, &rows));
-        if (only_candidate || row == place.row || row < place.row + rows)
-            return is_loaded_at(reader, place) ? RF_OK : load_page(self, place);
-        place = place_after(place, &header, rows);
+        if (!only_candidate && row > location.row)
+            RF_TRY(count_rows(self, location, &rows));
+        if (only_candidate || row == location.row || row < location.row + rows)
+            return is_loaded_at(reader, location) ? RF_OK : load_page(self, location);
+        location = location_after(location, &header, rows);
     }
 }
 
@@ -391,7 +395,7 @@ static rf_status seek(reading *self, int64_t row)
     rf_chunk_reader *reader = self->reader;
     if (!reader->loaded || !starts_in_page(reader, row))
         RF_TRY(walk_to(self, row));
-    self->blame = reader->place.offset;
+    self->blame = reader->location.offset;
     if (row < reader->row)
         RF_TRY(start_page(self, false));
     /* Skipping also passes the end of a row from the page before. The first row has none. */
@@ -405,8 +409,8 @@ static rf_status read_rows(reading *self, int64_t first, int64_t count, rf_path 
     if (rf_chunk_reader_wants_index(reader, first))
         RF_TRY(rf_page_map_load_index(reader->map, source, &reader->chunk, self->error));
     if (source->remote) {
-        rf_place before;
-        rf_place after;
+        rf_page_location before;
+        rf_page_location after;
         surround(reader, first + count - 1, &before, &after);
         self->input.read_until =
             rf_min(interpolate(before, after, first + count), claimed_end(&reader->chunk));
@@ -426,7 +430,7 @@ rf_status rf_chunk_reader_read(rf_chunk_reader *reader, rf_input_file *source, i
 {
     reading self = {.reader = reader,
                     .input = {.source = source, .chunk = &reader->chunk},
-                    .blame = reader->place.offset,
+                    .blame = reader->location.offset,
                     .error = error};
     const rf_status status = read_rows(&self, first, count, path);
     rf_page_input_free(&self.input);
@@ -436,7 +440,7 @@ rf_status rf_chunk_reader_read(rf_chunk_reader *reader, rf_input_file *source, i
         self.blame = reader->chunk.pages.offset;
         drop_dictionary(reader);
     }
-    forget_place(reader);
+    forget_location(reader);
     if (status == RF_DAMAGED)
         rf_error_prefix(error, "the page at byte %lld is damaged", (long long)self.blame);
     else if (status == RF_UNSUPPORTED)
@@ -457,7 +461,8 @@ static int64_t page_size_guess(const rf_chunk_reader *reader)
 }
 
 /* The dictionary has no rows, so it has no part in where a row is likely to be. */
-static int64_t likely_offset(const rf_chunk *chunk, rf_place before, rf_place after, int64_t row)
+static int64_t likely_offset(const rf_chunk *chunk, rf_page_location before, rf_page_location after,
+                             int64_t row)
 {
     const int64_t first_data = chunk->pages.offset + chunk->dictionary_size;
     before.offset = rf_clamp(first_data, before.offset, after.offset);
@@ -467,8 +472,8 @@ static int64_t likely_offset(const rf_chunk *chunk, rf_place before, rf_place af
 /* Where reading stops once it has the page that `row` starts in. */
 static int64_t planned_end(const rf_chunk_reader *reader, int64_t row)
 {
-    rf_place before;
-    rf_place after;
+    rf_page_location before;
+    rf_page_location after;
     surround(reader, row, &before, &after);
     if (after.entry < 0 || after.row < reader->chunk.rows || starts_in_page(reader, row))
         return after.offset;
@@ -481,7 +486,7 @@ static int64_t planned_end(const rf_chunk_reader *reader, int64_t row)
 static bool may_need_dictionary(const rf_chunk_reader *reader, int64_t first)
 {
     const uint32_t coded = 1U << RF_ENCODING_PLAIN_DICTIONARY | 1U << RF_ENCODING_RLE_DICTIONARY;
-    const bool given_up = reader->rows_seen > 0 && first >= reader->place.row &&
+    const bool given_up = reader->rows_seen > 0 && first >= reader->location.row &&
                           !rf_uses_dictionary(reader->page.header.encoding);
     const bool has_one = reader->chunk.dictionary_size > 0 || (reader->chunk.encodings & coded);
     return has_one && !given_up && !reader->dictionary;
@@ -506,8 +511,8 @@ void rf_chunk_reader_plan(rf_chunk_reader *reader, int64_t first, int64_t count,
                                 : planned_end(reader, 0);
         want_through(chunk, chunk->pages.offset, end, want, context);
     }
-    rf_place before;
-    rf_place after;
+    rf_page_location before;
+    rf_page_location after;
     surround(reader, first, &before, &after);
     const bool held = reader->loaded && starts_in_page(reader, first);
     /* A list ends where the next row starts. */

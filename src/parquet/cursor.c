@@ -12,7 +12,7 @@ enum { MOST_VALUES_A_ROW = 1 << 28 };
 
 struct rf_cursor {
     const rf_footer *footer; /* NULL while it points nowhere. */
-    const rf_node *root;
+    const rf_schema_node *root;
     int32_t group, column;
     rf_page_maps *maps;
     rf_page_maps own_maps;
@@ -32,10 +32,10 @@ void rf_cursor_trim(rf_cursor *cursor)
         rf_chunk_reader_trim(&cursor->readers[i]);
 }
 
-void rf_cursor_park(rf_cursor *cursor)
+void rf_cursor_suspend(rf_cursor *cursor)
 {
     for (int32_t i = 0; i < cursor->reader_count; i++)
-        rf_chunk_reader_park(&cursor->readers[i]);
+        rf_chunk_reader_suspend(&cursor->readers[i]);
 }
 
 void rf_cursor_close(rf_cursor *cursor)
@@ -83,7 +83,7 @@ rf_status rf_cursor_move(rf_cursor *cursor, const rf_footer *footer, int32_t gro
         maps == cursor->maps)
         return RF_OK;
     point_nowhere(cursor);
-    const rf_node *root = &footer->schema->columns[column];
+    const rf_schema_node *root = &footer->schema->columns[column];
     if (root->type->kind == RF_UNREADABLE)
         return rf_fail(error, root->type->problem_status, "%s", root->type->problem);
     rf_page_map *leaf_maps;
@@ -119,7 +119,7 @@ typedef struct request {
     rf_path path;
 } request;
 
-static rf_status read_node(request *self, const rf_node *node, rf_column *column);
+static rf_status read_node(request *self, const rf_schema_node *node, rf_column *column);
 
 static rf_status disagree(request *self)
 {
@@ -127,7 +127,7 @@ static rf_status disagree(request *self)
                    "its pages are damaged: its fields disagree about their lists or nulls.");
 }
 
-static rf_status read_leaf(request *self, const rf_node *node)
+static rf_status read_leaf(request *self, const rf_schema_node *node)
 {
     rf_cursor *cursor = self->cursor;
     rf_chunk_reader *reader = &cursor->readers[node->first_leaf - cursor->root->first_leaf];
@@ -136,9 +136,10 @@ static rf_status read_leaf(request *self, const rf_node *node)
     if (status != RF_OK)
         self->blame = reader->chunk.leaf->path;
     bool agrees = true;
-    for (rf_step *step = self->path.steps; step < self->path.steps + self->path.depth; step++) {
+    for (rf_path_step *step = self->path.steps; step < self->path.steps + self->path.depth;
+         step++) {
         agrees &= step->column || step->hash == step->first_hash;
-        *step = (rf_step){.node = step->node, .first_hash = step->hash};
+        *step = (rf_path_step){.node = step->node, .first_hash = step->hash};
     }
     return status != RF_OK || agrees ? status : disagree(self);
 }
@@ -153,7 +154,7 @@ static bool is_null_under_nulls(const rf_column *field, const rf_column *parent,
     return agrees;
 }
 
-static rf_status read_struct(request *self, const rf_node *node, rf_column *column)
+static rf_status read_struct(request *self, const rf_schema_node *node, rf_column *column)
 {
     const int64_t first = column->length;
     for (int32_t i = 0; i < node->type->field_count; i++) {
@@ -167,7 +168,7 @@ static rf_status read_struct(request *self, const rf_node *node, rf_column *colu
 }
 
 /* Some writers declare a map's keys optional, but Arrow cannot take one that is null. */
-static rf_status read_list(request *self, const rf_node *node, rf_column *column)
+static rf_status read_list(request *self, const rf_schema_node *node, rf_column *column)
 {
     rf_column *items = &column->children[0];
     const int64_t first = items->length;
@@ -235,7 +236,7 @@ static rf_status append_fixed_lists(rf_column *column, const rf_column *lists, r
 }
 
 /* A fixed list is stored as any other. Its items go to their place, and its offsets aside. */
-static rf_status read_fixed_list(request *self, const rf_node *node, rf_column *column)
+static rf_status read_fixed_list(request *self, const rf_schema_node *node, rf_column *column)
 {
     static const rf_type offsets_only = {.kind = RF_LIST};
     rf_column lists;
@@ -250,11 +251,11 @@ static rf_status read_fixed_list(request *self, const rf_node *node, rf_column *
     return status;
 }
 
-static rf_status read_node(request *self, const rf_node *node, rf_column *column)
+static rf_status read_node(request *self, const rf_schema_node *node, rf_column *column)
 {
     rf_path *path = &self->path;
     assert(path->depth <= RF_MAX_NESTING);
-    path->steps[path->depth++] = (rf_step){.node = node, .column = column};
+    path->steps[path->depth++] = (rf_path_step){.node = node, .column = column};
     const rf_kind kind = node->type->kind;
     const rf_status status = kind == RF_STRUCT        ? read_struct(self, node, column)
                              : kind == RF_FIXED_LIST  ? read_fixed_list(self, node, column)

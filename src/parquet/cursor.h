@@ -39,7 +39,7 @@ int64_t rf_cursor_held(const rf_cursor *cursor);
 /* Frees them, and remembers the place. */
 void rf_cursor_trim(rf_cursor *cursor);
 /* Frees only those that are about as quick to read again as to keep. */
-void rf_cursor_park(rf_cursor *cursor);
+void rf_cursor_suspend(rf_cursor *cursor);
 
 /* Hears of bytes that a read will need, and of where those of later rows end. Those that are
  * `passing` hold earlier rows, whose pages must be stepped through. */

@@ -215,7 +215,7 @@ static void apply_hint(const rf_hint *hint, rf_type *type)
     }
 }
 
-static rf_conversion conversion_of(const rf_leaf *leaf, const rf_type *type)
+static rf_leaf_conversion conversion_of(const rf_leaf *leaf, const rf_type *type)
 {
     const bool integer = leaf->physical == RF_PHYSICAL_INT32 || leaf->physical == RF_PHYSICAL_INT64;
     if (type->kind == RF_NULL)

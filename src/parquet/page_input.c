@@ -1,7 +1,7 @@
 #include "parquet/page_input.h"
 
+#include "base/crc.h"
 #include "parquet/codec.h"
-#include "parquet/crc.h"
 #include "parquet/kernels.h"
 
 #define MOST_READ_AHEAD (8 * RF_MIB)

@@ -5,11 +5,11 @@
 #include "parquet/page_index.h"
 
 /* Learning only saves time, so the process stops at a sum that does not grow with its data. */
-#define MOST_PLACES (32 * RF_MIB / (int64_t)sizeof(rf_place))
+#define MOST_LOCATIONS (32 * RF_MIB / (int64_t)sizeof(rf_page_location))
 /* Pages closer together than this are as quick to walk. */
 enum { LEAST_GAP = 2048 };
 
-static int64_t places_in_all_maps; /* Under rf_lock. */
+static int64_t locations_in_all_maps; /* Under rf_lock. */
 
 rf_status rf_page_maps_get(rf_page_maps *maps, int32_t leaf_count, rf_page_map **leaves,
                            rf_error *error)
@@ -29,11 +29,11 @@ rf_status rf_page_maps_get(rf_page_maps *maps, int32_t leaf_count, rf_page_map *
 }
 
 /* Call it under rf_lock. */
-static void replace_places(rf_page_map *map, rf_place *places, size_t count)
+static void replace_locations(rf_page_map *map, rf_page_location *locations, size_t count)
 {
-    rf_free(map->places);
-    places_in_all_maps += (int64_t)count - (int64_t)map->count;
-    map->places = places;
+    rf_free(map->locations);
+    locations_in_all_maps += (int64_t)count - (int64_t)map->count;
+    map->locations = locations;
     map->count = map->capacity = count;
 }
 
@@ -42,19 +42,19 @@ void rf_page_maps_free(rf_page_maps *maps)
     rf_page_map *leaves = atomic_exchange(&maps->leaves, NULL);
     for (rf_page_map *map = leaves; map; map = map->last ? NULL : map + 1) {
         rf_lock();
-        replace_places(map, NULL, 0);
+        replace_locations(map, NULL, 0);
         rf_unlock();
     }
     rf_free(leaves);
 }
 
-/* How many places have at most `row` rows before them. */
+/* How many locations have at most `row` rows before them. */
 static size_t count_up_to(const rf_page_map *map, int64_t row)
 {
     size_t low = 0;
     for (size_t high = map->count; low < high;) {
         const size_t middle = low + (high - low) / 2;
-        if (map->places[middle].row <= row)
+        if (map->locations[middle].row <= row)
             low = middle + 1;
         else
             high = middle;
@@ -62,45 +62,46 @@ static size_t count_up_to(const rf_page_map *map, int64_t row)
     return low;
 }
 
-void rf_page_map_narrow(rf_page_map *map, int64_t row, rf_place *before, rf_place *after)
+void rf_page_map_narrow(rf_page_map *map, int64_t row, rf_page_location *before,
+                        rf_page_location *after)
 {
     rf_lock();
     const size_t count = count_up_to(map, row);
-    if (count > 0 && map->places[count - 1].offset > before->offset)
-        *before = map->places[count - 1];
-    if (count < map->count && map->places[count].offset < after->offset)
-        *after = map->places[count];
+    if (count > 0 && map->locations[count - 1].offset > before->offset)
+        *before = map->locations[count - 1];
+    if (count < map->count && map->locations[count].offset < after->offset)
+        *after = map->locations[count];
     rf_unlock();
 }
 
-static bool index_agrees(const rf_page_map *map, rf_place place)
+static bool index_agrees(const rf_page_map *map, rf_page_location location)
 {
-    const size_t count = count_up_to(map, place.row);
-    if (count < map->count && map->places[count].offset <= place.offset)
+    const size_t count = count_up_to(map, location.row);
+    if (count < map->count && map->locations[count].offset <= location.offset)
         return false;
-    return count > 0 && (map->places[count - 1].row == place.row ||
-                         map->places[count - 1].offset < place.offset);
+    return count > 0 && (map->locations[count - 1].row == location.row ||
+                         map->locations[count - 1].offset < location.offset);
 }
 
-/* Every walk starts from a known place, so what is new lies past the last one. */
-static rf_status append_place(rf_page_map *map, rf_place place, rf_error *error)
+/* Every walk starts from a known location, so what is new lies past the last one. */
+static rf_status append_location(rf_page_map *map, rf_page_location location, rf_error *error)
 {
-    if (place.row == 0 || places_in_all_maps >= MOST_PLACES ||
-        (map->count > 0 && place.offset < map->places[map->count - 1].offset + LEAST_GAP))
+    if (location.row == 0 || locations_in_all_maps >= MOST_LOCATIONS ||
+        (map->count > 0 && location.offset < map->locations[map->count - 1].offset + LEAST_GAP))
         return RF_OK;
-    RF_TRY(rf_grow(&map->places, &map->capacity, map->count + 1, sizeof place, error));
-    map->places[map->count++] = place;
-    places_in_all_maps++;
+    RF_TRY(rf_grow(&map->locations, &map->capacity, map->count + 1, sizeof location, error));
+    map->locations[map->count++] = location;
+    locations_in_all_maps++;
     return RF_OK;
 }
 
-rf_status rf_page_map_learn(rf_page_map *map, rf_place place, rf_error *error)
+rf_status rf_page_map_learn(rf_page_map *map, rf_page_location location, rf_error *error)
 {
     rf_status status = RF_OK;
     rf_lock();
     if (map->indexed_end == 0)
-        status = append_place(map, place, error);
-    else if (place.row > 0 && !index_agrees(map, place))
+        status = append_location(map, location, error);
+    else if (location.row > 0 && !index_agrees(map, location))
         status = rf_fail(error, RF_DAMAGED, "the page index disagrees about the rows before it.");
     rf_unlock();
     return status;
@@ -114,15 +115,15 @@ bool rf_page_map_lacks_index(rf_page_map *map, const rf_chunk *chunk)
 static rf_status adopt_index(rf_page_map *map, const rf_offset_index *index, rf_error *error)
 {
     const size_t count = (size_t)index->count;
-    rf_place *places = rf_alloc(count + 1, sizeof *places);
-    if (!places)
+    rf_page_location *locations = rf_alloc(count + 1, sizeof *locations);
+    if (!locations)
         return rf_out_of_memory(error);
     for (size_t i = 0; i < count; i++)
-        places[i] = (rf_place){index->pages[i].offset, index->first_rows[i], -1};
+        locations[i] = (rf_page_location){index->pages[i].offset, index->first_rows[i], -1};
     const int64_t end = index->pages[count - 1].offset + index->pages[count - 1].size;
-    places[count] = (rf_place){end, index->first_rows[count], -1};
+    locations[count] = (rf_page_location){end, index->first_rows[count], -1};
     rf_lock();
-    replace_places(map, places, count + 1);
+    replace_locations(map, locations, count + 1);
     map->indexed_end = end;
     rf_unlock();
     return RF_OK;

@@ -6,11 +6,11 @@
 #include "parquet/values.h"
 
 /* A page, or the end of the pages, and what lies before it. */
-typedef struct rf_place {
+typedef struct rf_page_location {
     int64_t offset;
     int64_t row;   /* The rows that started earlier. The last of them may go on here. */
     int64_t entry; /* -1 if an offset index led here. */
-} rf_place;
+} rf_page_location;
 
 typedef struct rf_shared_dictionary {
     rf_dictionary dictionary;
@@ -18,7 +18,8 @@ typedef struct rf_shared_dictionary {
 } rf_shared_dictionary;
 
 typedef struct rf_page_map {
-    rf_place *places; /* Ascending, and with gaps unless they came from an offset index. */
+    rf_page_location
+        *locations; /* Ascending, and with gaps unless they came from an offset index. */
     size_t count, capacity;
     rf_shared_dictionary *dictionary; /* While a cursor uses it. */
     _Atomic int64_t indexed_end;      /* Where an offset index says that the pages end, or 0. */
@@ -33,10 +34,11 @@ rf_status rf_page_maps_get(rf_page_maps *maps, int32_t leaf_count, rf_page_map *
 
 /* Moves `before` on to the last known page that `row` starts in or after, and `after` back to the
  * first known one that it starts before. */
-void rf_page_map_narrow(rf_page_map *map, int64_t row, rf_place *before, rf_place *after);
+void rf_page_map_narrow(rf_page_map *map, int64_t row, rf_page_location *before,
+                        rf_page_location *after);
 
-/* Remembers a place if that is worth the memory. RF_DAMAGED if the offset index disagrees. */
-rf_status rf_page_map_learn(rf_page_map *map, rf_place place, rf_error *error);
+/* Remembers a location if that is worth the memory. RF_DAMAGED if the offset index disagrees. */
+rf_status rf_page_map_learn(rf_page_map *map, rf_page_location location, rf_error *error);
 
 /* Whether the chunk has an offset index that nobody has read. */
 bool rf_page_map_lacks_index(rf_page_map *map, const rf_chunk *chunk);

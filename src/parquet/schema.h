@@ -11,14 +11,14 @@
 enum { RF_MAX_FILE_NESTING = RF_MAX_NESTING - 4 };
 
 /* How a stored value becomes one of the leaf's type. */
-typedef enum rf_conversion {
+typedef enum rf_leaf_conversion {
     RF_CONVERT_NONE,          /* The same bytes; a bool is a bit in the file. */
     RF_CONVERT_NARROW,        /* INT32 to an integer of 1 or 2 bytes. */
     RF_CONVERT_INT96,         /* Nanoseconds of the day and a Julian day, to timestamp[ns]. */
     RF_CONVERT_INT_DECIMAL,   /* INT32 or INT64, extended by its sign to the type's width. */
     RF_CONVERT_BYTES_DECIMAL, /* Big-endian bytes of any length, fixed or not. */
     RF_CONVERT_NULL           /* The null type: any values are ignored. */
-} rf_conversion;
+} rf_leaf_conversion;
 
 /* What the file says of the order of a leaf's minima and maxima. */
 typedef enum rf_leaf_order {
@@ -34,7 +34,7 @@ typedef struct rf_leaf {
     const char *path;    /* Dotted, for messages. */
     rf_physical physical;
     int32_t width; /* Stored bytes a value; 0 for BOOLEAN and BYTES. */
-    rf_conversion conversion;
+    rf_leaf_conversion conversion;
     rf_leaf_order order;
     int16_t max_definition, max_repetition;
 } rf_leaf;
@@ -45,18 +45,18 @@ typedef struct rf_leaf {
  *   - of a list, map or fixed list, the items are the rows of its child, whose slot_definition is
  *     definition + 1 and whose repetition is one more.
  * A file may store any number of items for a fixed list, so the cursor checks them. */
-typedef struct rf_node {
+typedef struct rf_schema_node {
     const rf_type *type;
-    const struct rf_node *children; /* One for each of the type's fields. */
-    int32_t first_leaf, leaf_count; /* At least one leaf, unless the type is unreadable. */
+    const struct rf_schema_node *children; /* One for each of the type's fields. */
+    int32_t first_leaf, leaf_count;        /* At least one leaf, unless the type is unreadable. */
     int16_t slot_definition, definition, repetition;
-} rf_node;
+} rf_schema_node;
 
 typedef struct rf_schema {
     /* A struct of the top-level columns, whose names may repeat. One that cannot be read is
      * RF_UNREADABLE, with a problem that names the column but no file. */
     const rf_type *type;
-    const rf_node *columns; /* One for each of its fields. */
+    const rf_schema_node *columns; /* One for each of its fields. */
     const rf_leaf *leaves;
     int32_t leaf_count;
     rf_slice saved; /* What rf_schema_load takes. */

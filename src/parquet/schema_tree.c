@@ -30,7 +30,7 @@ typedef struct builder {
 /* Where a value lies, and where its results go. */
 typedef struct place {
     rf_field *field;
-    rf_node *node;
+    rf_schema_node *node;
     rf_hint hint;
     const char *path;
     int depth;
@@ -70,7 +70,7 @@ static rf_status nest(builder *build, const place *at, rf_type like, int32_t cou
                        "is nested more than %d levels deep, which is rowfeed's limit.",
                        RF_MAX_FILE_NESTING);
     rf_field *fields = rf_arena_alloc(build->arena, (size_t)count, sizeof *fields);
-    rf_node *nodes = rf_arena_alloc(build->arena, (size_t)count, sizeof *nodes);
+    rf_schema_node *nodes = rf_arena_alloc(build->arena, (size_t)count, sizeof *nodes);
     like.field_count = count;
     like.fields = fields;
     at->field->type = at->node->type = rf_type_new(build->arena, &like);
@@ -78,9 +78,9 @@ static rf_status nest(builder *build, const place *at, rf_type like, int32_t cou
         return rf_out_of_memory(build->error);
     at->node->children = nodes;
     for (int32_t i = 0; i < count; i++) {
-        nodes[i] = (rf_node){.slot_definition = at->node->slot_definition,
-                             .definition = at->node->definition,
-                             .repetition = at->node->repetition};
+        nodes[i] = (rf_schema_node){.slot_definition = at->node->slot_definition,
+                                    .definition = at->node->definition,
+                                    .repetition = at->node->repetition};
     }
     *child = (place){fields, nodes, .path = at->path, at->depth + 1, at->fixed_items};
     return RF_OK;
@@ -248,7 +248,8 @@ static rf_status mark_unreadable(builder *build, const place *at, int32_t first_
                               build->arena, (rf_slice){(const uint8_t *)message, strlen(message)}),
                           .problem_status = cause.status};
     at->field->type = like.problem ? rf_type_new(build->arena, &like) : NULL;
-    *at->node = (rf_node){.type = at->field->type, .first_leaf = first_leaf, .leaf_count = count};
+    *at->node =
+        (rf_schema_node){.type = at->field->type, .first_leaf = first_leaf, .leaf_count = count};
     for (int32_t i = 0; i < count; i++)
         build->leaves[first_leaf + i] = (rf_leaf){.path = at->field->name};
     return at->field->type ? RF_OK : rf_out_of_memory(build->error);
@@ -298,7 +299,7 @@ static rf_status build_columns(const rf_schema_parts *parts, const rf_element *r
         schema->leaf_count = 0;
     const size_t count = (size_t)root->child_count;
     rf_field *fields = rf_arena_alloc(arena, count + 1, sizeof *fields);
-    rf_node *nodes = rf_arena_alloc(arena, count + 1, sizeof *nodes);
+    rf_schema_node *nodes = rf_arena_alloc(arena, count + 1, sizeof *nodes);
     rf_leaf *leaves = rf_arena_alloc(arena, (size_t)schema->leaf_count + 1, sizeof *leaves);
     const rf_type table = {.kind = RF_STRUCT, .field_count = root->child_count, .fields = fields};
     schema->type = rf_type_new(arena, &table);

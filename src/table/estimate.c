@@ -113,7 +113,7 @@ static void add_text(const survey *job, const rf_chunk *chunk)
         group->bounds_class = 64 - __builtin_clzll((bounds.min.size + bounds.max.size) | 31);
 }
 
-static rf_status first_chunk(const survey *job, const rf_node *node, rf_chunk *chunk,
+static rf_status first_chunk(const survey *job, const rf_schema_node *node, rf_chunk *chunk,
                              rf_error *error)
 {
     return rf_stored_chunk(job->stored, node->first_leaf - job->stored->node->first_leaf, chunk,
@@ -135,7 +135,7 @@ static bool seems_narrow(const survey *job, const rf_type *type, const rf_chunk 
 }
 
 /* Adds `count` rows of `type`, which the file stores as `node`, or not at all. */
-static rf_status add_node(const survey *job, const rf_type *type, const rf_node *node,
+static rf_status add_node(const survey *job, const rf_type *type, const rf_schema_node *node,
                           int64_t count, rf_error *error)
 {
     reckoning *group = job->group;
@@ -150,7 +150,7 @@ static rf_status add_node(const survey *job, const rf_type *type, const rf_node 
     if (type->kind == RF_STRUCT) {
         for (int32_t i = 0; i < type->field_count; i++) {
             const int32_t field = rf_type_find(node->type, type->fields[i].name);
-            const rf_node *child = field >= 0 ? &node->children[field] : NULL;
+            const rf_schema_node *child = field >= 0 ? &node->children[field] : NULL;
             RF_TRY(add_node(job, type->fields[i].type, child, count, error));
         }
     } else if (type->kind == RF_FIXED_LIST) {

@@ -159,7 +159,7 @@ static rf_status read_footer(void *context, int64_t item, int worker, rf_error *
     rf_file_init(&file, files->storage, &files->listing.entries[at], &files->opening);
     rf_footer *footer = NULL;
     const rf_status status = rf_footer_read(&file.source, job->schemas, &footer, error);
-    rf_file_rest(&file);
+    rf_file_close(&file);
     if (status != RF_OK)
         return rf_error_prefix(error, "%s", files->listing.entries[at].path);
     files->footers[at] = footer;

@@ -40,8 +40,8 @@ typedef struct rf_stored {
     size_t file;
     const rf_entry *entry;
     const rf_footer *footer;
-    int32_t group;       /* In the file. */
-    const rf_node *node; /* NULL if the file does not store the column. */
+    int32_t group;              /* In the file. */
+    const rf_schema_node *node; /* NULL if the file does not store the column. */
     int32_t field;
     const rf_partition *folder; /* What stands in for it then; NULL, or without text, for null. */
 } rf_stored;

@@ -135,7 +135,7 @@ static size_t count_witnesses(const rf_type *type)
 static void add_fields(trial *job, int32_t owner)
 {
     const witness *whole = &job->witnesses[owner];
-    const rf_node *node = whole->stored.node;
+    const rf_schema_node *node = whole->stored.node;
     const bool stored = node && node->type->kind == RF_STRUCT;
     const bool alike = stored && rf_type_equal(node->type, whole->type);
     job->bounds[owner].fields = &job->bounds[job->count];
@@ -186,7 +186,7 @@ rf_status rf_files_prune(const rf_source *source, const rf_program *predicate, i
     const rf_status status = job.witnesses && job.bounds
                                  ? prune(&job, files, group, candidates, error)
                                  : rf_out_of_memory(error);
-    rf_file_rest(&job.file);
+    rf_file_close(&job.file);
     for (int32_t i = 0; job.witnesses && i < job.count; i++) {
         rf_column_index_free(&job.witnesses[i].pages);
         rf_offset_index_free(&job.witnesses[i].offsets);

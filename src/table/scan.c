@@ -81,7 +81,7 @@ void rf_files_close_scan(rf_source_scan *scan)
         rf_cursor_close(scan->slots[i].cursor);
     for (shared_file *shared = scan->open_files, *next; shared; shared = next) {
         next = shared->next;
-        rf_file_rest(&shared->file);
+        rf_file_close(&shared->file);
         rf_free(shared);
     }
     rf_prefetcher_close(scan->prefetcher);
@@ -118,7 +118,7 @@ static bool turn_to_file(rf_source_scan *scan, column_scan *column)
     if (column->local && column->local->file.entry == column->stored.entry)
         return true;
     if (column->local && --column->local->users == 0)
-        rf_file_rest(&column->local->file);
+        rf_file_close(&column->local->file);
     column->local = share_file(scan, column->stored.entry);
     if (column->local)
         column->local->users++;
@@ -130,7 +130,7 @@ static void rest_if_idle(rf_source_scan *scan)
     if (!scan->wants_rest || scan->readers > 0)
         return;
     for (shared_file *shared = scan->open_files; shared; shared = shared->next)
-        rf_file_rest(&shared->file);
+        rf_file_close(&shared->file);
     scan->wants_rest = false;
 }
 
@@ -286,7 +286,7 @@ int64_t rf_files_park(rf_source_scan *scan, int32_t slot)
     rf_cursor *cursor = scan->slots[slot].cursor;
     if (!cursor)
         return 0;
-    rf_cursor_park(cursor);
+    rf_cursor_suspend(cursor);
     return rf_cursor_held(cursor);
 }
 
@@ -297,6 +297,8 @@ void rf_files_trim(rf_source_scan *scan, int32_t slot)
 }
 
 /* ---- Prefetching. A failure here only loses the head start: the read meets it again. ---- */
+
+enum { NESTED_FETCH_THREADS = 16 };
 
 /* Up to this, reading a stretch whole is quicker than stepping through its pages' headers. */
 #define LONGEST_ADVISED_WALK (4 * RF_MIB)
@@ -430,6 +432,11 @@ void rf_files_prefetch(rf_source_scan *scan, const rf_group_span *rows, int64_t 
     rf_pool_submit(fetch_pool, &job->task, priority);
 }
 
+static void do_nothing(rf_task *task, int worker)
+{
+    (void)task, (void)worker;
+}
+
 void rf_files_fetch(rf_source_scan *scan, const rf_group_span *rows, int64_t count)
 {
     if (!keep_spans(&scan->fetch, rows, count))
@@ -437,12 +444,11 @@ void rf_files_fetch(rf_source_scan *scan, const rf_group_span *rows, int64_t cou
     rf_readahead readahead = {0};
     visit_spans(&scan->fetch, &readahead, want_pages);
     rf_readahead_start(&readahead);
-    if (!scan->prefetcher)
+    rf_pool *pool;
+    rf_error ignored; /* If no thread starts, the reads fetch for themselves. */
+    if (!scan->prefetcher || rf_pool_open_nested(NESTED_FETCH_THREADS, &pool, &ignored) != RF_OK)
         return;
-    if (visit_targets(&scan->fetch, want_index)) {
-        rf_prefetcher_run(scan->prefetcher);
-        visit_targets(&scan->fetch, load_index);
-    }
-    visit_targets(&scan->fetch, want_pages);
-    rf_prefetcher_run(scan->prefetcher);
+    rf_files_prefetch(scan, rows, count, pool, pool, &(rf_task){do_nothing, NULL}, 0);
+    rf_pool_wait(pool);
+    rf_pool_close(pool);
 }

@@ -77,7 +77,7 @@ static rf_status run_pass(conversion *job, const char *stage, rf_record_function
         rf_file file;
         rf_file_init(&file, job->storage, &entries[i], NULL);
         const rf_status status = rf_read_records(&file.source, function, job, error);
-        rf_file_rest(&file);
+        rf_file_close(&file);
         if (status != RF_OK && status != RF_CANCELLED && !job->writer_failed)
             rf_error_prefix(error, "%s", entries[i].path);
         RF_TRY(status);

@@ -6,7 +6,6 @@
 
 #include "base/buffer.h"
 #include "base/math.h"
-#include "tfrecord/crc32c.h"
 #include "tfrecord/inflate.h"
 
 enum { LENGTH_SIZE = 8, CHECKSUM_SIZE = 4, HEADER_SIZE = LENGTH_SIZE + CHECKSUM_SIZE };

@@ -135,7 +135,7 @@ static bool cannot_be_null(const rf_type *type)
     return rf_is_integer(type) || type->kind == RF_BOOL;
 }
 
-static int64_t nulls_in(const rf_node *leaf, const rf_chunk *chunk)
+static int64_t nulls_in(const rf_schema_node *leaf, const rf_chunk *chunk)
 {
     if (leaf->type->kind == RF_NULL && leaf->repetition == 0)
         return chunk->rows;
@@ -152,7 +152,7 @@ static void add_nulls(rf_profile *profile, int64_t count)
 }
 
 /* `type` is the agreed type of `node` if that is the whole column, else the file's own. */
-static rf_status add_node(pass *state, const rf_stored *stored, const rf_node *node,
+static rf_status add_node(pass *state, const rf_stored *stored, const rf_schema_node *node,
                           const rf_type *type, rf_error *error)
 {
     for (int32_t i = 0; i < node->type->field_count; i++)
@@ -312,6 +312,6 @@ rf_status rf_profile_column(const rf_files *files, int32_t column, bool read_row
     rf_file_init(&file, files->storage, state.largest_entry, NULL);
     const rf_status status =
         measure_pages(&file.source, &state.largest, &profile->page_bytes, error);
-    rf_file_rest(&file);
+    rf_file_close(&file);
     return status == RF_OK ? RF_OK : rf_error_prefix(error, "%s", state.largest_entry->path);
 }

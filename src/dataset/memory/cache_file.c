@@ -14,8 +14,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/crc.h"
 #include "dataset/parallel_scan.h"
-#include "parquet/crc.h"
 
 /* Opening reads all of a smaller file; a larger one only if it was touched since it was written. */
 #define ALWAYS_CHECKED_BYTES RF_GIB

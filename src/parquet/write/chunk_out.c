@@ -5,9 +5,9 @@
 #include <assert.h>
 #include <string.h>
 
+#include "base/crc.h"
 #include "base/math.h"
 #include "parquet/codec.h"
-#include "parquet/crc.h"
 #include "parquet/write/extremes.h"
 #include "parquet/write/runs.h"
 

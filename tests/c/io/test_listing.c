@@ -303,12 +303,12 @@ static void a_changed_file_is_an_error(void **state)
         assert_string_equal(bytes, "R1xx");
         assert_int_equal(io.bytes, 4);
         if (i % 2)
-            rf_file_rest(&file);
+            rf_file_close(&file);
         changes[i / 2]();
         assert_int_not_equal(file.source.read(&file.source, 2, 4, bytes, &error), RF_OK);
         assert_non_null(
             strstr(error.message, changes[i / 2] == delete_it ? "vanished" : "changed"));
-        rf_file_rest(&file);
+        rf_file_close(&file);
         rf_listing_free(&listing);
     }
 }

@@ -70,6 +70,21 @@ static void want(int32_t lane, int file, int64_t offset, int64_t size)
                        chunk_start(lane + 1), passing);
 }
 
+static void do_nothing(rf_task *task, int worker)
+{
+    (void)task, (void)worker;
+}
+
+static void run_round(void)
+{
+    rf_pool *pool;
+    if (rf_pool_open_nested(8, &pool, &error) != RF_OK)
+        return;
+    rf_prefetcher_start(prefetcher, pool, pool, &(rf_task){do_nothing, NULL}, 0);
+    assert_true(rf_pool_wait(pool));
+    rf_pool_close(pool);
+}
+
 static void passing_failures_are_retried_and_lasting_ones_are_not(void **state)
 {
     (void)state;
@@ -82,7 +97,7 @@ static void passing_failures_are_retried_and_lasting_ones_are_not(void **state)
     fake.failure = RF_DENIED;
     fake.failures_left = 1;
     want(0, 0, 0, 100);
-    rf_prefetcher_run(prefetcher);
+    run_round();
     assert_int_equal(read_checked(0, 0, 0, 100), RF_DENIED);
     assert_int_equal(fake.reads, 7);
     assert_int_equal(read_checked(0, 0, 0, 100), RF_OK);
@@ -94,7 +109,7 @@ static void near_extents_share_a_request_and_far_ones_do_not(void **state)
     want(0, 0, CHUNK - 400000, 400000);
     want(1, 0, CHUNK + 20000, 400000);
     want(3, 0, chunk_start(3), 400000);
-    rf_prefetcher_run(prefetcher);
+    run_round();
     assert_int_equal(read_checked(0, 0, CHUNK - 400000, 400000), RF_OK);
     assert_int_equal(read_checked(1, 0, CHUNK + 20000, 400000), RF_OK);
     assert_int_equal(read_checked(3, 0, chunk_start(3), 400000), RF_OK);
@@ -112,7 +127,7 @@ static void chunks_that_are_read_in_order_are_fetched_once(void **state)
         want(1, 0, chunk_start(1) + at, 10);
         if (at % ((int64_t)PAGE * 2) == 0)
             want(2, 0, chunk_start(2) + at, PAGE);
-        rf_prefetcher_run(prefetcher);
+        run_round();
         for (int32_t lane = 0; lane < 3; lane++) {
             assert_int_equal(read_checked(lane, 0, chunk_start(lane) + at, 1000), RF_OK);
             assert_int_equal(read_checked(lane, 0, chunk_start(lane) + at + 20, PAGE - 20), RF_OK);
@@ -130,7 +145,7 @@ static void a_lane_that_goes_on_fetches_several_rounds_at_once(void **state)
     const int64_t slices_fetched[] = {1, 4, 4, 4, 6, 6};
     for (int64_t round = 0; round < 6; round++) {
         want(0, 0, round * SLICE, SLICE);
-        rf_prefetcher_run(prefetcher);
+        run_round();
         assert_int_equal(read_checked(0, 0, round * SLICE, SLICE), RF_OK);
         assert_int_equal(fake.bytes, slices_fetched[round] * SLICE);
     }
@@ -143,7 +158,7 @@ static void a_resting_lane_keeps_only_what_it_has_yet_to_read(void **state)
     enum { HALF = CHUNK / 2, OVERLAP = 100 };
     want(0, 0, 0, CHUNK);
     want(1, 0, chunk_start(1), CHUNK);
-    rf_prefetcher_run(prefetcher);
+    run_round();
     assert_int_equal(read_checked(0, 0, 0, HALF), RF_OK);
     rf_prefetcher_forget_read(prefetcher, 0, OVERLAP);
     rf_prefetcher_rest(prefetcher);
@@ -167,7 +182,7 @@ static int64_t bytes_to_wrap_round(int file, int64_t spare_limit)
         want(0, file, 0, round == 3 ? at : 0);
         passing = false;
         want(0, file, at, PART);
-        rf_prefetcher_run(prefetcher);
+        run_round();
         for (int64_t header = 0; round == 3 && header < at; header += PART / 16)
             assert_int_equal(read_checked(0, file, header, 100), RF_OK);
         assert_int_equal(read_checked(0, file, at, PART), RF_OK);

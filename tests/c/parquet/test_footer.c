@@ -96,7 +96,7 @@ static void one_read_gives_schema_and_levels(void **state)
     assert_int_equal(footer->rows, GROUPS * GROUP_ROWS);
     assert_true(rf_type_equal(footer->schema->type, sample_type(&arena)));
 
-    const rf_node *items = &footer->schema->columns[SAMPLE_ITEMS], *item = items->children;
+    const rf_schema_node *items = &footer->schema->columns[SAMPLE_ITEMS], *item = items->children;
     assert_true(items->slot_definition == 0 && items->definition == 1 && items->repetition == 0);
     assert_true(item->slot_definition == 2 && item->definition == 3 && item->repetition == 1);
     rf_chunk chunk;

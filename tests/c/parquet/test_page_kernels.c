@@ -7,9 +7,9 @@
 #include <cmocka.h>
 
 #include "base/buffer.h"
+#include "base/crc.h"
 #include "base/random.h"
 #include "parquet/codec.h"
-#include "parquet/crc.h"
 #include "parquet/hybrid.h"
 
 enum { MOST = 200, TABLE_SIZE = 1000 };
@@ -157,7 +157,7 @@ static void checksums_agree(void **unused)
     for (size_t size = 0; size < sizeof bytes; size++) {
         const size_t cut = below(size + 1);
         assert_int_equal(rf_crc32(rf_crc32(0, bytes, cut), bytes + cut, size - cut),
-                         rf_crc32_scalar(0, bytes, size));
+                         rf_crc_scalar(RF_CRC_GZIP, 0, bytes, size));
     }
 }
 

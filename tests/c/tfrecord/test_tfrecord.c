@@ -8,8 +8,8 @@
 #include <cmocka.h>
 
 #include "base/random.h"
-#include "tfrecord/crc32c.h"
 #include "tfrecord/features.h"
+#include "tfrecord/records.h"
 
 #define SLICE(text) ((rf_slice){(const uint8_t *)(text), sizeof(text) - 1})
 
@@ -92,14 +92,14 @@ static rf_status status_of(memory_file file, rf_error *error)
 static void checksums_agree(void **state)
 {
     (void)state;
-    assert_int_equal(rf_crc32c("123456789", 9), 0xe3069283);
-    assert_int_equal(rf_crc32c_scalar("123456789", 9), 0xe3069283);
+    assert_int_equal(rf_crc(RF_CRC_CASTAGNOLI, 0, "123456789", 9), 0xe3069283);
+    assert_int_equal(rf_crc_scalar(RF_CRC_CASTAGNOLI, 0, "123456789", 9), 0xe3069283);
     uint8_t bytes[200];
     for (size_t i = 0; i < sizeof bytes; i++)
         bytes[i] = (uint8_t)rf_scramble(i);
     for (size_t size = 0; size < sizeof bytes - 8; size++)
-        assert_int_equal(rf_crc32c(bytes + size % 8, size),
-                         rf_crc32c_scalar(bytes + size % 8, size));
+        assert_int_equal(rf_crc(RF_CRC_CASTAGNOLI, 0, bytes + size % 8, size),
+                         rf_crc_scalar(RF_CRC_CASTAGNOLI, 0, bytes + size % 8, size));
 }
 
 static void every_spelling_is_read(void **state)

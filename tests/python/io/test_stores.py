@@ -1,6 +1,7 @@
 """URLs: a real S3 server behind s3fs, and file systems of our own, all with faults injected."""
 
 import errno
+import gc
 import logging
 import os
 import pickle
@@ -493,6 +494,43 @@ def test_a_stalled_store_times_out_and_the_loader_still_closes() -> None:
         with pytest.raises(TimeoutError, match="faulty://logs"):
             next(rest)
         rest.close()
+    finally:
+        release.set()
+
+
+STALLED_WORK = {
+    "global": lambda ds, threads: next(iter(rf.Loader(ds, 9, shuffle="global", threads=threads))),
+    "shuffle": lambda ds, threads: next(iter(rf.Loader(ds, 9, shuffle=True, threads=threads))),
+    "cache": lambda ds, _: ds.cache("cache"),
+    "fit": lambda ds, _: rf.Preprocessor({"x": "standardize(id)"}).fit(ds),
+    "find": lambda ds, _: ds.find("id", [1]),
+    "where": lambda ds, _: len(ds.where("id % 2 = 0")),
+    "take": lambda ds, _: ds[5],
+}
+
+
+@pytest.mark.usefixtures("faulty")
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("name", STALLED_WORK)
+def test_nothing_waits_for_a_stalled_store_after_ctrl_c(
+    name: str, threads: int, monkeypatch: pytest.MonkeyPatch, tmp_path: Path
+) -> None:
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LOCAL_WORLD_SIZE", "1000" if threads == 1 else "1")
+    ds = rf.Dataset("faulty://logs", ["id"])
+    release, once, outlasted = threading.Event(), threading.Lock(), []
+
+    def stall(_call: str, _path: str) -> None:
+        if once.acquire(blocking=False):
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        outlasted.append(not release.wait(20))
+
+    Faulty.hook = stall
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            STALLED_WORK[name](ds, threads)
+        gc.collect()  # Closes the iterator.
+        assert not outlasted
     finally:
         release.set()
 
