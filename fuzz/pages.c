@@ -88,8 +88,10 @@ static void try_chunk(trial *self, rf_cursor *straight, rf_cursor *seeking)
     rf_error error;
     rf_column whole = {0};
     rf_column part = {0};
-    if (rf_cursor_move(straight, self->footer, self->group, self->column, NULL, &error) == RF_OK &&
-        rf_cursor_move(seeking, self->footer, self->group, self->column, NULL, &error) == RF_OK &&
+    if (rf_cursor_move(straight, self->footer, self->group, self->column, NULL, NULL, &error) ==
+            RF_OK &&
+        rf_cursor_move(seeking, self->footer, self->group, self->column, NULL, NULL, &error) ==
+            RF_OK &&
         rf_column_init(&whole, type, &error) == RF_OK &&
         rf_column_init(&part, type, &error) == RF_OK) {
         const int64_t rows = rf_group_rows(self->footer, self->group);

@@ -167,6 +167,11 @@ const int64_t *rf_dataset_block_starts(const rf_dataset *dataset)
     return dataset->selection->starts;
 }
 
+const uint64_t *rf_dataset_block_ids(const rf_dataset *dataset)
+{
+    return dataset->selection->ids;
+}
+
 int64_t rf_dataset_block_group(const rf_dataset *dataset, int64_t block)
 {
     return dataset->selection->groups[block];

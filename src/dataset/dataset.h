@@ -31,6 +31,9 @@ rf_status rf_dataset_costs(const rf_dataset *dataset, const rf_costs **costs, rf
 int64_t rf_dataset_block_count(const rf_dataset *dataset);
 /* Each block's first row, then the number of rows. */
 const int64_t *rf_dataset_block_starts(const rf_dataset *dataset);
+/* For each block, a number that stands for its rows wherever the data lies and whatever other files
+ * there are. A cache and an outline keep them. */
+const uint64_t *rf_dataset_block_ids(const rf_dataset *dataset);
 /* The file that holds a row, or NULL. */
 const char *rf_dataset_path_of(const rf_dataset *dataset, int64_t row);
 

@@ -1,5 +1,6 @@
 /* An outline is a dataset without its rows: identity, costs, file names and blocks. A loader over
  * it makes the same order as one over the dataset. It comes over a network, so all is checked. */
+#include <stdio.h>
 #include <string.h>
 
 #include "base/random.h"
@@ -27,6 +28,7 @@ rf_status rf_dataset_outline(const rf_dataset *dataset, rf_bytes *outline, rf_er
     rf_serialize_int(&out, (int64_t)selection->identity.files_hash);
     rf_serialize_text(&out, selection->identity.where);
     rf_serialize_int(&out, (int64_t)selection->identity.kept_hash);
+    rf_serialize_text(&out, selection->identity.table_version);
     rf_serialize_int(&out, (int64_t)source->footers_hash);
 
     rf_serialize_int(&out, costs->row_bytes);
@@ -42,6 +44,7 @@ rf_status rf_dataset_outline(const rf_dataset *dataset, rf_bytes *outline, rf_er
     rf_serialize_int(&out, selection->block_count);
     for (int64_t block = 0; block < selection->block_count; block++) {
         rf_serialize_int(&out, rf_block_size(selection, block));
+        rf_serialize_int(&out, (int64_t)selection->ids[block]);
         if (file_count > 0)
             rf_serialize_int(&out, source->group_files[selection->groups[block]]);
     }
@@ -104,15 +107,18 @@ static rf_status parse_blocks(rf_deserializer *in, outline_source *made, rf_erro
     const size_t count = rf_deserialize_count(in);
     int64_t *starts = rf_arena_alloc(&made->arena, count + 1, sizeof *starts);
     int64_t *files = rf_arena_alloc(&made->arena, count + 1, sizeof *files);
-    if (!starts || !files)
+    uint64_t *ids = rf_arena_alloc(&made->arena, count + 1, sizeof *ids);
+    if (!starts || !files || !ids)
         return rf_out_of_memory(error);
     for (size_t i = 0; i < count; i++) {
         starts[i + 1] = starts[i] + rf_deserialize_int(in, 1, RF_MAX_ROWS - starts[i]);
+        ids[i] = rf_deserialize_hash(in);
         if (source->file_count > 0)
             files[i] = rf_deserialize_int(in, 0, (int64_t)source->file_count - 1);
     }
     source->group_count = (int64_t)count;
     source->group_starts = starts;
+    source->group_ids = ids;
     source->group_files = source->file_count > 0 ? files : NULL;
     return RF_OK;
 }
@@ -129,6 +135,8 @@ static rf_status parse(const rf_bytes *outline, const struct ArrowSchema *schema
     source->identity.files_hash = rf_deserialize_hash(&in);
     source->identity.where = get_text(&in, &made->arena);
     source->identity.kept_hash = rf_deserialize_hash(&in);
+    (void)snprintf(source->identity.table_version, sizeof source->identity.table_version, "%s",
+                   rf_deserialize_text(&in));
     source->footers_hash = rf_deserialize_hash(&in);
     if (!source->identity.where)
         return rf_out_of_memory(error);

@@ -80,6 +80,7 @@ static void destroy(rf_selection *selection)
     }
     rf_free(selection->starts);
     rf_free(selection->groups);
+    rf_free(selection->ids);
     rf_free(selection->kept);
     rf_free(selection->identity.where);
     rf_free(selection);
@@ -122,20 +123,26 @@ static rf_selection *new_selection(int64_t capacity, const rf_identity *identity
         return NULL;
     selection->references = 1;
     selection->identity = *identity;
+    selection->identity.rows_hash = 0;
     selection->identity.where = join_filters(identity, where);
     selection->starts = rf_alloc((size_t)capacity + 1, sizeof(int64_t));
     selection->groups = rf_alloc((size_t)capacity + 1, sizeof(int64_t));
+    selection->ids = rf_alloc((size_t)capacity + 1, sizeof(uint64_t));
     selection->kept = rf_alloc((size_t)capacity + 1, sizeof(rf_row_bitmap));
-    if (selection->identity.where && selection->starts && selection->groups && selection->kept)
+    if (selection->identity.where && selection->starts && selection->groups && selection->ids &&
+        selection->kept)
         return selection;
     rf_selection_release(selection);
     return NULL;
 }
 
-static rf_row_bitmap *add_block(rf_selection *selection, int64_t group, int64_t size, int64_t kept)
+static rf_row_bitmap *add_block(rf_selection *selection, int64_t group, uint64_t id, int64_t size,
+                                int64_t kept)
 {
     const int64_t block = selection->block_count++;
     selection->groups[block] = group;
+    selection->ids[block] = id;
+    selection->identity.rows_hash = rf_derive(selection->identity.rows_hash, id);
     selection->starts[block + 1] = selection->starts[block] + kept;
     selection->kept[block].size = size;
     return &selection->kept[block];
@@ -148,8 +155,11 @@ rf_status rf_selection_whole(const rf_source *source, rf_selection **selection, 
         return rf_out_of_memory(error);
     for (int64_t group = 0; group < source->group_count; group++) {
         const int64_t size = rf_group_size(source, group);
+        const uint64_t id = source->group_ids
+                                ? source->group_ids[group]
+                                : rf_derive(source->identity.files_hash, (uint64_t)group);
         if (size > 0)
-            add_block(*selection, group, size, size);
+            add_block(*selection, group, id, size, size);
     }
     return RF_OK;
 }
@@ -204,7 +214,10 @@ static uint64_t hash_masks(const rf_selection *parent, const rf_mask *masks)
 rf_status rf_selection_narrow(const rf_selection *parent, const rf_mask *masks, const char *where,
                               uint64_t key, rf_selection **selection, rf_error *error)
 {
-    rf_selection *narrow = new_selection(parent->block_count, &parent->identity, where);
+    int64_t blocks = 0;
+    for (int64_t i = 0; i < parent->block_count; i++)
+        blocks += masks[i].kept > 0;
+    rf_selection *narrow = new_selection(blocks, &parent->identity, where);
     if (!narrow)
         return rf_out_of_memory(error);
     narrow->parent = rf_selection_retain(parent);
@@ -214,8 +227,11 @@ rf_status rf_selection_narrow(const rf_selection *parent, const rf_mask *masks, 
         assert(masks[i].known);
         if (masks[i].kept == 0)
             continue;
+        const size_t bytes = (size_t)rf_bit_words(rf_block_size(parent, i)) * sizeof(uint64_t);
+        const uint64_t id =
+            masks[i].bits ? rf_hash_bytes(parent->ids[i], masks[i].bits, bytes) : parent->ids[i];
         rf_row_bitmap *kept =
-            add_block(narrow, parent->groups[i], parent->kept[i].size, masks[i].kept);
+            add_block(narrow, parent->groups[i], id, parent->kept[i].size, masks[i].kept);
         if (narrow_block(&parent->kept[i], masks[i].bits, kept, error) != RF_OK) {
             rf_selection_release(narrow);
             return error->status;

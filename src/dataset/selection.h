@@ -23,6 +23,7 @@ typedef struct rf_selection {
     int64_t block_count;
     int64_t *starts; /* Each block's first row, then the number of rows. */
     int64_t *groups; /* Each block's row group. */
+    uint64_t *ids;   /* Each block's: its row group's, mixed with each mask that narrowed it. */
     rf_row_bitmap *kept;
     rf_identity identity;
     struct rf_selection *parent; /* What it was narrowed from, or NULL. */

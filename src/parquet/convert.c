@@ -16,18 +16,27 @@ static void narrow(const uint8_t *stored, int64_t count, size_t width, uint8_t *
             ((uint16_t *)out)[i] = (uint16_t)rf_load_u32(stored + 4 * i);
 }
 
-static rf_status from_int96(const uint8_t *stored, int64_t count, int64_t *out, rf_error *error)
+static rf_status from_int96(const uint8_t *stored, int64_t count, const rf_leaf *leaf, uint8_t *out,
+                            rf_error *error)
 {
-    for (int64_t i = 0; i < count; i++, stored += 12) {
+    static const int64_t steps[] = {1000000000, 1000000, 1000, 1};
+    const rf_type *type = leaf->type;
+    const int64_t step = steps[type->unit];
+    for (int64_t i = 0; i < count; i++, stored += 12, out += type->width) {
         const int64_t days = (int32_t)rf_load_u32(stored + 8) - JULIAN_DAY_OF_1970;
-        const rf_int128 nanos = (rf_int128)days * NANOS_A_DAY + (int64_t)rf_load_u64(stored);
-        if (nanos < INT64_MIN || nanos > INT64_MAX)
+        const int64_t nanos = (int64_t)rf_load_u64(stored);
+        const rf_int128 time = (rf_int128)days * (NANOS_A_DAY / step) +
+                               (step == 1 ? nanos : nanos / step - (nanos % step < 0));
+        if (type->width == sizeof time)
+            memcpy(out, &time, sizeof time);
+        else if (time >= INT64_MIN && time <= INT64_MAX)
+            *(int64_t *)out = (int64_t)time;
+        else
             return rf_fail(error, RF_UNSUPPORTED,
                            "an INT96 timestamp near the year %lld overflows nanoseconds, which "
-                           "reach from 1677 to 2262. Leave the column out, or rewrite it in "
-                           "microseconds (in Spark, set spark.sql.parquet.outputTimestampType).",
-                           (long long)(1970 + days * 400 / 146097));
-        out[i] = (int64_t)nanos;
+                           "reach from 1677 to 2262. Read it in microseconds, with cast(%s as "
+                           "timestamp) or with schema={\"%s\": \"timestamp[us]\"}.",
+                           (long long)(1970 + days * 400 / 146097), leaf->path, leaf->path);
     }
     return RF_OK;
 }
@@ -79,7 +88,7 @@ rf_status rf_convert_fixed(const rf_leaf *leaf, const uint8_t *stored, int64_t c
         narrow(stored, count, width, out);
         break;
     case RF_CONVERT_INT96:
-        return from_int96(stored, count, (int64_t *)out, error);
+        return from_int96(stored, count, leaf, out, error);
     case RF_CONVERT_INT_DECIMAL:
         from_integers(stored, count, stored_width, width, (int64_t *)out);
         break;

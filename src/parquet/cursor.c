@@ -75,34 +75,46 @@ static rf_status make_readers(rf_cursor *cursor, int32_t count, rf_error *error)
     return cursor->readers ? RF_OK : rf_out_of_memory(error);
 }
 
+/* Points the readers of the leaves below `node`. The others stay without a map. */
+static rf_status point_readers(rf_cursor *cursor, const rf_footer *footer,
+                               const rf_schema_node *node, rf_page_map *leaf_maps, rf_error *error)
+{
+    for (int32_t i = 0; i < node->type->field_count; i++)
+        RF_TRY(point_readers(cursor, footer, &node->children[i], leaf_maps, error));
+    if (node->type->field_count > 0)
+        return RF_OK;
+    rf_chunk chunk;
+    RF_TRY(rf_footer_chunk(footer, cursor->group, node->first_leaf, &chunk, error));
+    if (rf_ceil_div(chunk.value_count, MOST_VALUES_A_ROW) > chunk.rows)
+        return rf_fail(error, RF_UNSUPPORTED,
+                       "column \"%s\" claims %lld values in %lld rows, past the limit of %d a "
+                       "row. Leave the column out, or split its rows.",
+                       chunk.leaf->path, (long long)chunk.value_count, (long long)chunk.rows,
+                       MOST_VALUES_A_ROW);
+    chunk.leaf = node->leaf ? node->leaf : chunk.leaf;
+    const int32_t i = node->first_leaf - cursor->root->first_leaf;
+    rf_chunk_reader_point(&cursor->readers[i], &chunk, &leaf_maps[i]);
+    return RF_OK;
+}
+
 rf_status rf_cursor_move(rf_cursor *cursor, const rf_footer *footer, int32_t group, int32_t column,
-                         rf_page_maps *maps, rf_error *error)
+                         const rf_schema_node *projection, rf_page_maps *maps, rf_error *error)
 {
     maps = maps ? maps : &cursor->own_maps;
-    if (footer == cursor->footer && group == cursor->group && column == cursor->column &&
+    const rf_schema_node *root = projection ? projection : &footer->schema->columns[column];
+    if (footer == cursor->footer && group == cursor->group && root == cursor->root &&
         maps == cursor->maps)
         return RF_OK;
     point_nowhere(cursor);
-    const rf_schema_node *root = &footer->schema->columns[column];
     if (root->type->kind == RF_UNREADABLE)
         return rf_fail(error, root->type->problem_status, "%s", root->type->problem);
+    cursor->root = root;
+    cursor->group = group;
     rf_page_map *leaf_maps;
     RF_TRY(make_readers(cursor, root->leaf_count, error));
     RF_TRY(rf_page_maps_get(maps, root->leaf_count, &leaf_maps, error));
-    for (int32_t i = 0; i < root->leaf_count; i++) {
-        rf_chunk chunk;
-        RF_TRY(rf_footer_chunk(footer, group, root->first_leaf + i, &chunk, error));
-        if (rf_ceil_div(chunk.value_count, MOST_VALUES_A_ROW) > chunk.rows)
-            return rf_fail(error, RF_UNSUPPORTED,
-                           "column \"%s\" claims %lld values in %lld rows, past the limit of %d a "
-                           "row. Leave the column out, or split its rows.",
-                           chunk.leaf->path, (long long)chunk.value_count, (long long)chunk.rows,
-                           MOST_VALUES_A_ROW);
-        rf_chunk_reader_point(&cursor->readers[i], &chunk, &leaf_maps[i]);
-    }
+    RF_TRY(point_readers(cursor, footer, root, leaf_maps, error));
     cursor->footer = footer;
-    cursor->root = root;
-    cursor->group = group;
     cursor->column = column;
     cursor->maps = maps;
     return RF_OK;
@@ -296,7 +308,8 @@ void rf_cursor_plan(rf_cursor *cursor, int64_t first, int64_t count, rf_want_fun
 {
     assert(cursor->footer);
     for (int32_t i = 0; count > 0 && i < cursor->reader_count; i++)
-        rf_chunk_reader_plan(&cursor->readers[i], first, count, want, context);
+        if (cursor->readers[i].map)
+            rf_chunk_reader_plan(&cursor->readers[i], first, count, want, context);
 }
 
 void rf_cursor_plan_index(rf_cursor *cursor, int64_t first, rf_want_function want, void *context)
@@ -304,7 +317,7 @@ void rf_cursor_plan_index(rf_cursor *cursor, int64_t first, rf_want_function wan
     assert(cursor->footer);
     for (int32_t i = 0; i < cursor->reader_count; i++) {
         const rf_extent index = cursor->readers[i].chunk.offset_index;
-        if (rf_chunk_reader_wants_index(&cursor->readers[i], first))
+        if (cursor->readers[i].map && rf_chunk_reader_wants_index(&cursor->readers[i], first))
             want(context, index, index.offset + index.size, false);
     }
 }
@@ -315,7 +328,7 @@ rf_status rf_cursor_load_index(rf_cursor *cursor, rf_input_file *source, int64_t
     assert(cursor->footer);
     for (int32_t i = 0; i < cursor->reader_count; i++) {
         rf_chunk_reader *reader = &cursor->readers[i];
-        if (rf_chunk_reader_wants_index(reader, first))
+        if (reader->map && rf_chunk_reader_wants_index(reader, first))
             RF_TRY(rf_page_map_load_index(reader->map, source, &reader->chunk, error));
     }
     return RF_OK;

@@ -23,13 +23,15 @@ rf_status rf_cursor_open(rf_cursor **cursor, rf_error *error);
 void rf_cursor_close(rf_cursor *cursor);
 
 /* Turns to a column of a row group, of any file; free if it is there already. Nothing is read.
- * `footer` and `maps` must last until the next move. With NULL `maps`, the cursor keeps its own.
- * After a failure it points nowhere. */
+ * `projection` is NULL, or a copy of the column's node in which structs may lack fields and have
+ * other names, and leaves may be converted otherwise. Cursors that share `maps` convert alike.
+ * `footer`, `projection` and `maps` must last until the next move. With NULL `maps`, the cursor
+ * keeps its own. After a failure it points nowhere. */
 rf_status rf_cursor_move(rf_cursor *cursor, const rf_footer *footer, int32_t group, int32_t column,
-                         rf_page_maps *maps, rf_error *error);
+                         const rf_schema_node *projection, rf_page_maps *maps, rf_error *error);
 
 /* Appends `count` rows from row `first` of the row group to `out`, whose type equals the column's
- * in the footer's schema. Any rows may be asked for; the next are cheapest. After a failure, clear
+ * or its projection's. Any rows may be asked for; the next are cheapest. After a failure, clear
  * or free `out`; the cursor may be used again. */
 rf_status rf_cursor_read(rf_cursor *cursor, rf_input_file *source, int64_t first, int64_t count,
                          rf_column *out, rf_error *error);

@@ -113,6 +113,10 @@ void rf_element_read(rf_thrift *in, rf_element *element)
         case 8:
             precision = rf_thrift_i32(in, field.type);
             break;
+        case 9:
+            element->has_id = true;
+            element->id = rf_thrift_i32(in, field.type);
+            break;
         case 10:
             if (rf_thrift_struct(in, field.type))
                 read_logical(in, &element->annotation);

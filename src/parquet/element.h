@@ -59,6 +59,8 @@ typedef struct rf_element {
     int32_t physical; /* An rf_physical, or -1 if none is given. */
     int32_t length, repetition, child_count;
     rf_annotation annotation;
+    bool has_id;
+    int32_t id;
 } rf_element;
 
 void rf_element_read(rf_thrift *in, rf_element *element);

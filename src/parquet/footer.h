@@ -16,13 +16,16 @@ typedef struct rf_quirks {
     bool garbled_bytes;        /* Bounds of byte arrays may be any bytes at all. */
     bool signed_bounds;        /* Even the newer bounds compare as signed. */
     bool wrong_decimal_bounds; /* Those of decimals that are stored as bytes. */
+    bool category_bounds;      /* Those of a dictionary follow the order of its entries. */
     bool uncounted_nulls;      /* Strings that came from a dictionary array claim no nulls. */
 } rf_quirks;
 
 typedef struct rf_footer {
     const rf_schema *schema;
-    const char *created_by; /* Or "". */
+    const char *created_by;   /* Or "". */
+    const char *pandas_index; /* The quoted names of the columns that are an index, or "". */
     rf_quirks quirks;
+    uint64_t hash; /* Of the row groups as the file has them, whatever was trimmed. */
     int64_t file_size;
     int64_t data_end; /* Where the footer starts. */
     int64_t rows;     /* The sum over the row groups, some of which may be empty. */
@@ -62,6 +65,12 @@ rf_status rf_footer_load(rf_slice saved, const rf_schema *schema, rf_footer **fo
                          rf_error *error);
 void rf_footer_close(rf_footer *footer);
 
+/* Replaces the footer by one that has only the chunks of the top-level columns that are `wanted`.
+ * It must have those. After a failure the footer is as it was. */
+rf_status rf_footer_trim(rf_footer **footer, const bool *wanted, rf_error *error);
+/* False if a top-level column was trimmed away. Its chunks must then not be asked for. */
+bool rf_footer_has_column(const rf_footer *footer, int32_t column);
+
 /* A reader at the start of a ColumnChunk struct, in a row group with rows. */
 rf_thrift rf_footer_seek(const rf_footer *footer, int32_t group, int32_t leaf);
 
@@ -72,6 +81,12 @@ rf_status rf_footer_chunk(const rf_footer *footer, int32_t group, int32_t leaf, 
                           rf_error *error);
 /* Whether a top-level column can be read: its type, and its chunks in each row group with rows. */
 rf_status rf_footer_check_column(const rf_footer *footer, int32_t column, rf_error *error);
+
+static inline bool rf_chunk_has_dictionary(const rf_chunk *chunk)
+{
+    const uint32_t indices = 1U << RF_ENCODING_PLAIN_DICTIONARY | 1U << RF_ENCODING_RLE_DICTIONARY;
+    return (chunk->encodings & indices) || chunk->dictionary_size > 0;
+}
 
 /* The entries whose definition level is from `low` to `high`, or -1 if the footer does not say. */
 int64_t rf_chunk_level_count(const rf_chunk *chunk, int low, int high);

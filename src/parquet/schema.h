@@ -14,7 +14,7 @@ enum { RF_MAX_FILE_NESTING = RF_MAX_NESTING - 4 };
 typedef enum rf_leaf_conversion {
     RF_CONVERT_NONE,          /* The same bytes; a bool is a bit in the file. */
     RF_CONVERT_NARROW,        /* INT32 to an integer of 1 or 2 bytes. */
-    RF_CONVERT_INT96,         /* Nanoseconds of the day and a Julian day, to timestamp[ns]. */
+    RF_CONVERT_INT96,         /* Nanoseconds of the day and a Julian day, to any timestamp. */
     RF_CONVERT_INT_DECIMAL,   /* INT32 or INT64, extended by its sign to the type's width. */
     RF_CONVERT_BYTES_DECIMAL, /* Big-endian bytes of any length, fixed or not. */
     RF_CONVERT_NULL           /* The null type: any values are ignored. */
@@ -50,6 +50,9 @@ typedef struct rf_schema_node {
     const struct rf_schema_node *children; /* One for each of the type's fields. */
     int32_t first_leaf, leaf_count;        /* At least one leaf, unless the type is unreadable. */
     int16_t slot_definition, definition, repetition;
+    bool has_id;
+    int32_t id;          /* The field id by which Iceberg and Delta Lake follow a renamed column. */
+    const rf_leaf *leaf; /* In a projection, if not NULL, it stands in for the schema's. */
 } rf_schema_node;
 
 typedef struct rf_schema {

@@ -205,6 +205,8 @@ static rf_status build_field(builder *build, place at)
 {
     const rf_element *element = build->next++;
     RF_TRY(name_field(build, element, &at));
+    at.node->has_id = element->has_id;
+    at.node->id = element->id;
     if (element->repetition < RF_REQUIRED || element->repetition > RF_REPEATED)
         return rf_fail(build->error, RF_DAMAGED, "has the invalid repetition %d in the schema.",
                        element->repetition);
@@ -248,8 +250,11 @@ static rf_status mark_unreadable(builder *build, const place *at, int32_t first_
                               build->arena, (rf_slice){(const uint8_t *)message, strlen(message)}),
                           .problem_status = cause.status};
     at->field->type = like.problem ? rf_type_new(build->arena, &like) : NULL;
-    *at->node =
-        (rf_schema_node){.type = at->field->type, .first_leaf = first_leaf, .leaf_count = count};
+    *at->node = (rf_schema_node){.type = at->field->type,
+                                 .first_leaf = first_leaf,
+                                 .leaf_count = count,
+                                 .has_id = at->node->has_id,
+                                 .id = at->node->id};
     for (int32_t i = 0; i < count; i++)
         build->leaves[first_leaf + i] = (rf_leaf){.path = at->field->name};
     return at->field->type ? RF_OK : rf_out_of_memory(build->error);

@@ -164,5 +164,7 @@ void rf_chunk_bounds(const rf_footer *footer, const rf_chunk *chunk, rf_leaf_bou
         claims.max = old_max;
         claims.signed_order = true;
     }
+    if (footer->quirks.category_bounds && rf_chunk_has_dictionary(chunk))
+        claims.min = claims.max = (rf_slice){0};
     rf_bounds_from(footer, chunk->leaf, &claims, bounds);
 }

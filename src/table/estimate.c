@@ -67,16 +67,10 @@ static bool uses(const rf_chunk *chunk, rf_encoding encoding)
     return chunk->encodings >> encoding & 1;
 }
 
-static bool has_dictionary(const rf_chunk *chunk)
-{
-    return uses(chunk, RF_ENCODING_PLAIN_DICTIONARY) || uses(chunk, RF_ENCODING_RLE_DICTIONARY) ||
-           chunk->dictionary_size > 0;
-}
-
 /* Indices hardly compress, so what compression saved is taken to be the dictionary's. */
 static int64_t dictionary_bytes(const rf_chunk *chunk)
 {
-    if (!has_dictionary(chunk))
+    if (!rf_chunk_has_dictionary(chunk))
         return 0;
     if (chunk->dictionary_size == 0)
         return rf_min(chunk->uncompressed_size / 2, USUAL_PAGE);
@@ -104,7 +98,7 @@ static void add_text(const survey *job, const rf_chunk *chunk)
     add(&group->strings, chunk->value_count);
     add(&group->text, chunk->string_bytes >= 0 ? chunk->string_bytes : chunk->uncompressed_size);
     if (chunk->string_bytes >= 0 ||
-        !(has_dictionary(chunk) || uses(chunk, RF_ENCODING_DELTA_BYTE_ARRAY)))
+        !(rf_chunk_has_dictionary(chunk) || uses(chunk, RF_ENCODING_DELTA_BYTE_ARRAY)))
         return;
     group->doubtful = true;
     rf_leaf_bounds bounds;

@@ -198,8 +198,9 @@ static rf_status line_up_groups(rf_files *files, rf_error *error)
     const char **paths = (const char **)rf_arena_alloc(arena, files->listing.count, sizeof *paths);
     int64_t *starts = rf_arena_alloc(arena, group_count + 1, sizeof *starts);
     int64_t *group_files = rf_arena_alloc(arena, group_count + 1, sizeof *group_files);
+    uint64_t *ids = rf_arena_alloc(arena, group_count + 1, sizeof *ids);
     files->first_groups = rf_arena_alloc(arena, files->listing.count, sizeof(int64_t));
-    if (!paths || !starts || !group_files || !files->first_groups)
+    if (!paths || !starts || !group_files || !ids || !files->first_groups)
         return rf_out_of_memory(error);
     int64_t group = 0;
     for (size_t i = 0; i < files->listing.count; i++) {
@@ -209,7 +210,11 @@ static rf_status line_up_groups(rf_files *files, rf_error *error)
         if (footer->rows > RF_MAX_ROWS - starts[group])
             return rf_fail(error, RF_UNSUPPORTED, "%s: the files claim more than 2^56 rows in all.",
                            paths[i]);
+        const char *name = files->listing.entries[i].name;
+        const uint64_t file_id =
+            rf_hash_bytes(rf_derive(footer->hash, (uint64_t)footer->file_size), name, strlen(name));
         for (int32_t k = 0; k < footer->group_count; k++, group++) {
+            ids[group] = rf_derive(file_id, (uint64_t)k);
             starts[group + 1] = starts[group] + rf_group_rows(footer, k);
             group_files[group] = (int64_t)i;
         }
@@ -217,6 +222,7 @@ static rf_status line_up_groups(rf_files *files, rf_error *error)
     source->group_count = group;
     source->group_starts = starts;
     source->group_files = group_files;
+    source->group_ids = ids;
     source->file_count = files->listing.count;
     source->paths = paths;
     return RF_OK;
@@ -238,9 +244,10 @@ static void identify(rf_files *files, const rf_dataset_options *options)
         portable = rf_hash_bytes(portable, footer->group_starts,
                                  ((size_t)footer->group_count + 1) * sizeof(int64_t));
         versions = hash_text(hash_text(versions, entry->path), entry->version);
-        footers = rf_hash_bytes(footers, footer->saved.data, footer->saved.size);
+        footers = rf_derive(footers, footer->hash);
     }
-    files->source.identity = (rf_identity){(int64_t)files->listing.count, portable, "", 0};
+    files->source.identity = (rf_identity){
+        .where = "", .file_count = (int64_t)files->listing.count, .files_hash = portable};
     files->source.footers_hash = footers;
     /* A footer tells apart most files that were rewritten within one tick of the clock. */
     files->source.fingerprint = rf_derive(rf_derive(portable, versions), footers);

@@ -170,7 +170,7 @@ static rf_status point(const rf_files *files, rf_cursor *cursor, int32_t column,
         else
             rf_free(made);
     }
-    return rf_cursor_move(cursor, stored->footer, stored->group, stored->field, &maps[group],
+    return rf_cursor_move(cursor, stored->footer, stored->group, stored->field, NULL, &maps[group],
                           error);
 }
 

@@ -17,9 +17,12 @@ typedef struct rf_source rf_source;
 
 /* What a saved state must match. None of it depends on where the data lies. */
 typedef struct rf_identity {
+    uint64_t rows_hash;     /* Of the blocks' ids, so a file that gives no row does not count. */
+    const char *where;      /* Every filter in a canonical spelling, or "". */
+    char table_version[24]; /* Of a Delta Lake or Iceberg table, in decimal; else "". */
+    /* What states of the first format hold instead of `rows_hash`. */
     int64_t file_count;
     uint64_t files_hash; /* Relative names, sizes, and each row group's rows. */
-    const char *where;   /* Every filter in a canonical spelling, or "". */
     uint64_t kept_hash;  /* Which rows the filters keep. */
 } rf_identity;
 
@@ -108,6 +111,9 @@ struct rf_source {
     int64_t group_count;         /* A group may be empty. */
     const int64_t *group_starts; /* Each group's first row, then the number of rows. */
     const int64_t *group_files;  /* Each group's index in `paths`, or NULL. */
+    /* For each group, a hash of its file's relative name, size and footer, and its place there.
+     * If NULL, ids follow from `identity.files_hash`. */
+    const uint64_t *group_ids;
     size_t file_count;
     const char *const *paths;
 

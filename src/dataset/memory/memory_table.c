@@ -146,8 +146,10 @@ static bool copy_blocks(rf_memory_table *memory, const rf_dataset *dataset)
 {
     const size_t count = (size_t)rf_dataset_block_count(dataset);
     int64_t *starts = rf_arena_alloc(&memory->arena, count + 1, sizeof *starts);
-    if (!starts)
+    uint64_t *ids = rf_arena_alloc(&memory->arena, count + 1, sizeof *ids);
+    if (!starts || !ids)
         return false;
+    memory->source.group_ids = memcpy(ids, rf_dataset_block_ids(dataset), count * sizeof *ids);
     memory->source.group_count = (int64_t)count;
     memory->source.group_starts =
         memcpy(starts, rf_dataset_block_starts(dataset), (count + 1) * sizeof *starts);

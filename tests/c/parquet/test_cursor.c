@@ -37,7 +37,7 @@ static rf_cursor *cursor_at(const sample *self, int32_t column, rf_page_maps *ma
 {
     rf_cursor *cursor;
     assert_int_equal(rf_cursor_open(&cursor, &error), RF_OK);
-    assert_int_equal(rf_cursor_move(cursor, self->footer, 0, column, maps, &error), RF_OK);
+    assert_int_equal(rf_cursor_move(cursor, self->footer, 0, column, NULL, maps, &error), RF_OK);
     return cursor;
 }
 
@@ -131,7 +131,7 @@ static rf_status read_at_random(sample *self, int32_t column, rf_page_maps *maps
     rf_cursor *cursor = NULL;
     rf_status status = rf_cursor_open(&cursor, &failure);
     if (status == RF_OK)
-        status = rf_cursor_move(cursor, self->footer, 0, column, maps, &failure);
+        status = rf_cursor_move(cursor, self->footer, 0, column, NULL, maps, &failure);
     for (int64_t step = 0, first = 0; status == RF_OK && step < 12; step++) {
         if (first == ROWS || step % 3 == 0)
             first = (int64_t)rf_below(rf_random_next(&random), ROWS);
