@@ -148,6 +148,7 @@ bool rf_py_callbacks_init(void);
 /* Takes the GIL on any thread; false once the interpreter is exiting. */
 bool rf_py_enter(PyGILState_STATE *gil);
 void rf_py_leave(PyGILState_STATE gil);
+bool rf_py_is_in_callback(void); /* Between those two, on this thread. */
 /* Counts the stores and codecs through which engine threads may want the GIL. */
 void rf_py_count_callers(int change);
 bool rf_py_threads_may_call(void);
@@ -204,7 +205,7 @@ PyObject *rf_py_dataset_from_arrow(PyObject *module, PyObject *capsule);
 PyObject *rf_py_dataset_from_outline(PyObject *module, PyObject *args);
 PyObject *rf_py_check_mix(PyObject *module, PyObject *sequence);
 PyObject *rf_py_iterator_new(rf_loader *loader, PyObject *builder);
-/* Hands out the next batch if that takes no wait. Else NULL, perhaps with an exception set. */
+/* Peeks at the next batch if that takes no wait. Else NULL, perhaps with an exception set. */
 PyObject *rf_py_iterator_ready(PyObject *iterator_object);
 PyObject *rf_py_convert_tfrecords(PyObject *module, PyObject *args, PyObject *keywords);
 

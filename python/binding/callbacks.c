@@ -51,6 +51,11 @@ void rf_py_leave(PyGILState_STATE gil)
     inside--;
 }
 
+bool rf_py_is_in_callback(void)
+{
+    return inside_here > 0;
+}
+
 void rf_py_count_callers(int change)
 {
     callers += change;

@@ -1,10 +1,13 @@
-/* Iterator: an rf_iterator.
+/* Iterator: an rf_iterator whose next batch can be looked at until it is popped.
  *
  * A batch that is ready is taken with the GIL held, since getting the GIL back from a busy thread
  * takes milliseconds. A wait is cut into slices, between which it looks for Ctrl-C and for a close
  * by another thread. The GIL guards every field. */
 #include "binding.h"
 
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <structmember.h>
 #include <time.h>
 
 static const double SLICE_SECONDS = 0.05;
@@ -13,6 +16,9 @@ typedef struct iterator {
     PyObject ob_base;
     rf_iterator *iterator;
     PyObject *builder;
+    rf_batch unbuilt; /* Fetched, if its array has a `release`, and not yet a Python object. */
+    PyObject *next;   /* Built and not yet popped, or NULL. */
+    long long fetched, committed;
     unsigned forks; /* rf_py_forks when it was opened. */
     bool busy;      /* A thread is using it, and will finish a close when it is done. */
     bool closed;
@@ -37,11 +43,23 @@ PyObject *rf_py_iterator_new(rf_loader *loader, PyObject *builder)
     return (PyObject *)self;
 }
 
+static int close_later(void *closing)
+{
+    RF_PY_CLOSE(rf_iterator_close(closing));
+    return 0;
+}
+
 static void close_now(iterator *self)
 {
     rf_iterator *closing = self->iterator;
     self->iterator = NULL;
-    if (closing)
+    if (self->unbuilt.array.release)
+        self->unbuilt.array.release(&self->unbuilt.array);
+    Py_CLEAR(self->next);
+    /* The collector may have run inside one of the engine's own tasks, for which a close waits. */
+    if (closing && rf_py_is_in_callback())
+        Py_AddPendingCall(close_later, closing);
+    else if (closing)
         RF_PY_CLOSE(rf_iterator_close(closing));
 }
 
@@ -75,8 +93,7 @@ static bool claim(iterator *self)
     if (!check_open(self))
         return false;
     if (self->busy)
-        return rf_py_fail(RF_INVALID, "Another thread is using this iteration. Guard next() with a "
-                                      "lock, or give each thread a loader of its own.");
+        return rf_py_fail(RF_INVALID, "Another thread is using this iteration.");
     return self->busy = true;
 }
 
@@ -115,16 +132,59 @@ static bool wait_for_batch(iterator *self, double timeout, rf_batch *batch, rf_s
     }
 }
 
-static PyObject *build(iterator *self, rf_batch *batch)
+/* Python code builds some formats. It may be interrupted, so each try gets a share of the rows. */
+typedef struct shared_array {
+    atomic_int shares;
+    struct ArrowArray array;
+} shared_array;
+
+static void release_share(struct ArrowArray *share)
 {
-    PyObject *built = rf_py_build(self->builder, batch, true);
-    if (!built)
-        self->closed = true; /* Going on would skip these rows. */
-    return built;
+    shared_array *shared = share->private_data;
+    share->release = NULL;
+    if (--shared->shares == 0) {
+        shared->array.release(&shared->array);
+        free(shared);
+    }
 }
 
-static PyObject *fetch(iterator *self, double timeout)
+static bool share_array(struct ArrowArray *array, struct ArrowArray *copy)
 {
+    if (array->release != release_share) {
+        shared_array *shared = malloc(sizeof *shared);
+        if (!shared)
+            return PyErr_NoMemory();
+        *shared = (shared_array){.shares = 1, .array = *array};
+        array->private_data = shared;
+        array->release = release_share;
+    }
+    ((shared_array *)array->private_data)->shares++;
+    *copy = *array;
+    return true;
+}
+
+static PyObject *build(iterator *self)
+{
+    rf_batch batch = self->unbuilt;
+    struct ArrowArray *rows = &self->unbuilt.array;
+    if (rf_py_builder_layout(self->builder) == RF_LAYOUT_DENSE)
+        rows->release = NULL;
+    else if (!share_array(rows, &batch.array))
+        return NULL;
+    self->next = rf_py_build(self->builder, &batch, true);
+    if (self->next && rows->release)
+        rows->release(rows);
+    if (!self->next && !rows->release)
+        self->closed = true; /* Going on would skip these rows. */
+    return Py_XNewRef(self->next);
+}
+
+static PyObject *peek(iterator *self, double timeout)
+{
+    if (self->next)
+        return Py_NewRef(self->next);
+    if (self->unbuilt.array.release)
+        return build(self);
     rf_batch batch;
     rf_error error;
     rf_status status;
@@ -132,7 +192,9 @@ static PyObject *fetch(iterator *self, double timeout)
         return NULL;
     switch (status) {
     case RF_OK:
-        return build(self, &batch);
+        self->unbuilt = batch;
+        self->fetched++;
+        return build(self);
     case RF_END:
         return rf_py_raise_warnings() ? Py_NewRef(Py_None) : NULL;
     case RF_NEEDS_ROWS:
@@ -142,38 +204,14 @@ static PyObject *fetch(iterator *self, double timeout)
     }
 }
 
-static PyObject *iterator_fetch(iterator *self, PyObject *argument)
+static PyObject *iterator_peek(iterator *self, PyObject *argument)
 {
-    const double timeout = PyFloat_AsDouble(argument);
+    const double timeout = argument == Py_None ? -1 : PyFloat_AsDouble(argument);
     if (PyErr_Occurred() || !claim(self))
         return NULL;
-    PyObject *result = fetch(self, timeout);
+    PyObject *result = peek(self, timeout);
     unclaim(self);
     return result;
-}
-
-static PyObject *iterator_commit(iterator *self, PyObject *Py_UNUSED(args))
-{
-    rf_error error;
-    if (!check_open(self))
-        return NULL;
-    return rf_py_none_or_raise(rf_iterator_commit(self->iterator, &error), &error);
-}
-
-/* Takes `batch`, which may be NULL. */
-static PyObject *committed(iterator *self, PyObject *batch)
-{
-    PyObject *none = batch ? iterator_commit(self, NULL) : NULL;
-    if (!none)
-        Py_CLEAR(batch);
-    Py_XDECREF(none);
-    return batch;
-}
-
-static PyObject *iterator_next(iterator *self, PyObject *timeout)
-{
-    PyObject *batch = iterator_fetch(self, timeout);
-    return batch == rf_py_needs_rows ? batch : committed(self, batch);
 }
 
 PyObject *rf_py_iterator_ready(PyObject *iterator_object)
@@ -181,16 +219,37 @@ PyObject *rf_py_iterator_ready(PyObject *iterator_object)
     iterator *self = (iterator *)iterator_object;
     if (!rf_py_raise_warnings())
         return NULL;
-    if (self->closed || self->busy || self->forks != rf_py_forks() || rf_py_threads_may_call())
+    if (self->closed || self->busy || self->next || self->unbuilt.array.release ||
+        self->forks != rf_py_forks() || rf_py_threads_may_call())
         return NULL;
     rf_batch batch;
-    rf_error error; /* The engine gives a failure, or the end, again when `next` asks. */
+    rf_error error; /* The engine gives a failure, or the end, again when `peek` asks. */
     if (rf_iterator_fetch(self->iterator, 0, &batch, &error) != RF_OK)
         return NULL;
+    self->unbuilt = batch;
+    self->fetched++;
     self->busy = true;
-    PyObject *built = build(self, &batch);
+    PyObject *built = build(self);
     unclaim(self);
-    return committed(self, built);
+    return built;
+}
+
+static PyObject *iterator_pop(iterator *self, PyObject *Py_UNUSED(args))
+{
+    Py_CLEAR(self->next);
+    return Py_NewRef(Py_None);
+}
+
+static PyObject *iterator_commit(iterator *self, PyObject *Py_UNUSED(args))
+{
+    if (!check_open(self))
+        return NULL;
+    if (self->committed > self->fetched) /* The end, again. */
+        return Py_NewRef(Py_None);
+    rf_error error;
+    const rf_status status = rf_iterator_commit(self->iterator, &error);
+    self->committed += status == RF_OK;
+    return rf_py_none_or_raise(status, &error);
 }
 
 static PyObject *iterator_stretch(iterator *self, PyObject *args)
@@ -241,8 +300,8 @@ static PyObject *iterator_supply(iterator *self, PyObject *args)
 }
 
 static PyMethodDef methods[] = {
-    RF_PY_METHOD("next", iterator_next, METH_O),
-    RF_PY_METHOD("fetch", iterator_fetch, METH_O),
+    RF_PY_METHOD("peek", iterator_peek, METH_O),
+    RF_PY_METHOD("pop", iterator_pop, METH_NOARGS),
     RF_PY_METHOD("commit", iterator_commit, METH_NOARGS),
     RF_PY_METHOD("close", iterator_close, METH_NOARGS),
     RF_PY_METHOD("stretch", iterator_stretch, METH_VARARGS),
@@ -251,7 +310,13 @@ static PyMethodDef methods[] = {
     {0},
 };
 
-static PyType_Slot slots[] = {{Py_tp_dealloc, iterator_dealloc}, {Py_tp_methods, methods}, {0}};
+static PyMemberDef members[] = {
+    {"committed", T_LONGLONG, offsetof(iterator, committed), READONLY, NULL},
+    {0},
+};
+
+static PyType_Slot slots[] = {
+    {Py_tp_dealloc, iterator_dealloc}, {Py_tp_methods, methods}, {Py_tp_members, members}, {0}};
 
 PyType_Spec rf_py_iterator_spec = {"rowfeed._engine.Iterator", sizeof(iterator), 0, RF_PY_SEALED,
                                    slots};

@@ -18,8 +18,8 @@ from rowfeed import _engine, _formats
 from rowfeed._batch import Jagged
 from rowfeed._convert import stream_of, to_array, to_numpy
 from rowfeed._errors import InvalidError, InvalidTypeError, OutOfRangeError, require
-from rowfeed._fetch import END, Fetcher
 from rowfeed._formats import Format
+from rowfeed._iteration import Iteration
 from rowfeed._options import (
     INT64_MAX,
     checking_names,
@@ -32,6 +32,7 @@ from rowfeed._options import (
 from rowfeed._progress import Progress
 from rowfeed._recipe import Cache, Files, Preprocess, Step
 from rowfeed._schema import Schema
+from rowfeed._stages import open_stages
 
 PathLike = str | bytes | os.PathLike[Any]
 Columns = Iterable[str] | Mapping[str, str]
@@ -276,12 +277,9 @@ class Dataset:
         window_rows, _ = _engine.Loader(self._handle, batch_size=1).window(0)
         loader = _engine.Loader(self._handle, batch_size=min(_FRAME_ROWS, window_rows))
         iterator = loader.iterate(_formats.builder(self._handle, "arrow"))
-        fetcher = Fetcher(iterator, [self._remote], None)
-        batches = []
-        with contextlib.closing(fetcher):
-            while (batch := fetcher.next()) is not END:
-                batches.append(batch)
-        return batches
+        stage = open_stages(iterator, [self._remote])
+        with contextlib.closing(Iteration(lambda: (stage, None))) as batches:
+            return list(batches)
 
     def _row_numbers(self, indices: Any) -> NDArray[np.int64]:
         if isinstance(indices, Iterator | Set | ValuesView):

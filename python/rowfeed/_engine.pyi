@@ -209,13 +209,14 @@ class Loader:
 
 @final
 class Iterator:
-    """`next` and `fetch` give a batch, None at the end, or NEEDS_ROWS. Timeouts: negative is never.
+    """`peek` gives the same batch until `pop`, None at the end, or NEEDS_ROWS.
 
     Any thread may `close`; one that is waiting for a batch then gets an error.
     """
 
-    def next(self, timeout: float, /) -> Any: ...
-    def fetch(self, timeout: float, /) -> Any: ...
+    committed: int
+    def peek(self, timeout: float | None, /) -> Any: ...
+    def pop(self) -> None: ...
     def commit(self) -> None: ...
     def close(self) -> None: ...
     def stretch(self, source: int, /) -> dict[str, Any] | None: ...  # for Dataset.stretch
@@ -223,9 +224,10 @@ class Iterator:
     def supply(self, source: int, array: _Capsule, /) -> None: ...
 
 class IterationBase:
-    """`next()` takes a batch that is ready from `_direct`, and otherwise calls `_next`."""
+    """`next()` gets a batch from `_direct` or else `_peek`, and then calls each of `_hand_out`."""
 
     _direct: Iterator | None
+    _hand_out: tuple[Callable[[], object], ...]
     _handed_out: int
     def __iter__(self) -> Self: ...
     def __next__(self) -> Any: ...

@@ -13,15 +13,16 @@ from rowfeed._dataset import Dataset, PathLike
 from rowfeed._errors import AbsentKeyError, Error, InvalidError, InvalidTypeError
 from rowfeed._loader import Loader
 from rowfeed._mix import Mix
-from rowfeed._options import check_names, checking_names, choice, find_rank, given_rank
+from rowfeed._options import check_names, checking_names, choice
 from rowfeed._preprocessor import Preprocessor
+from rowfeed._ranks import find_rank, given_rank
 from rowfeed._shards import ShardLoader
 
 _FIELDS = ("fit", "split", "required", "preprocess")
 _LOADER_OPTIONS = [
     name
     for name in inspect.signature(Loader).parameters
-    if name not in ("ds", "rank", "world_size")
+    if name not in ("ds", "rank", "world_size", "group")
 ]
 
 
@@ -121,6 +122,7 @@ class Ingest:
         *,
         rank: int | None = None,
         world_size: int | None = None,
+        group: Any = None,
         **loader_options: Any,
     ) -> Loader:
         """A rank's loader of the dataset `name`. Options given here win over its role's."""
@@ -133,8 +135,8 @@ class Ingest:
             options["batch_size"] = batch_size
         if "batch_size" not in options:
             raise InvalidError(f'Dataset "{name}" has no batch_size. Give it here, or in its Role.')
+        rank, world_size = given_rank(rank, world_size, group) or (None, None)
         if not role.split:
-            given_rank(rank, world_size)
             return Loader(self._datasets[name], rank=0, world_size=1, **options)
         if self._split_fn is None:
             return Loader(self._datasets[name], rank=rank, world_size=world_size, **options)

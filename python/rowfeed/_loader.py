@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import json
-import sys
-import warnings
-from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, Literal, NoReturn
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
 
 from rowfeed import _engine, _formats
 from rowfeed._dataset import Dataset
-from rowfeed._errors import CancelledError, Error, InvalidError, InvalidTypeError, TimedOutError
-from rowfeed._fetch import END, Fetcher, Seconds, TransformFetcher, end_daemon_thread
+from rowfeed._errors import Error, InvalidError, InvalidTypeError, warn
 from rowfeed._formats import Format
+from rowfeed._iteration import Iteration
 from rowfeed._loader_options import LoaderOptions
 from rowfeed._mix import Mix
-from rowfeed._options import checking_names, find_rank, given_rank, integer
+from rowfeed._options import checking_names, integer
+from rowfeed._ranks import Rank, check_found_rank, find_rank, given_rank, likely_rank, live_rank
+from rowfeed._stages import Stage, Timings, open_stages
 
 if TYPE_CHECKING:
     from rowfeed._worker_mark import WorkerMark
@@ -42,6 +43,7 @@ class Loader:
         seed: Decides the order, with the epoch.
         rank, world_size: Both or neither. Default, found at the first `len` or `next`:
             torch.distributed's, else RANK and WORLD_SIZE, else 0 of 1.
+        group: In their place, a process group or a 1-D `DeviceMesh` of the data-parallel ranks.
         remainder: "keep" shrinks the last batches, "drop" gives full batches only, and "pad"
             fills the last batches with repeats that are false in `batch.valid`.
         min_batch_size: With "keep", no batch is smaller.
@@ -60,9 +62,10 @@ class Loader:
     _dataset: Dataset | Mix
     _options: LoaderOptions
     _engine_loader: _engine.Loader
-    _seconds: Seconds
-    _rank: tuple[int, int] | None  # With the world size, once it is given or fixed.
-    _opened_as: tuple[int, int] | None = None  # The rank that `_engine_loader` has.
+    _timings: Timings
+    _rank: Rank | None  # Once it is given or fixed.
+    _rank_was_found: bool  # Then it must agree with any later process group.
+    _opened_as: Rank | None = None  # The rank that `_engine_loader` has.
     _part: tuple[int, int] | None  # From `_split`.
     _moves: list[int | str]  # The epochs set and states loaded before the rank was fixed.
     _moves_made = 0
@@ -80,6 +83,7 @@ class Loader:
         seed: int = 0,
         rank: int | None = None,
         world_size: int | None = None,
+        group: Any = None,
         remainder: Literal["keep", "drop", "pad"] = "keep",
         min_batch_size: int = 1,
         epochs: int | None = 1,
@@ -111,7 +115,7 @@ class Loader:
             threads=threads,
             timeout=timeout,
         )
-        self.__setstate__((ds, options, given_rank(rank, world_size), None, []))
+        self.__setstate__((ds, options, given_rank(rank, world_size, group), False, None, []))
 
     batch_size: int = _option("batch_size")
     shuffle: bool | str = _option("shuffle")
@@ -133,12 +137,12 @@ class Loader:
     @property
     def rank(self) -> int:
         """As given or fixed; before that, as it would be found now."""
-        return (self._rank or find_rank())[0]
+        return (self._rank or likely_rank())[0]
 
     @property
     def world_size(self) -> int:
         """The number of ranks, found as `rank` is."""
-        return (self._rank or find_rank())[1]
+        return (self._rank or likely_rank())[1]
 
     @property
     def window_rows(self) -> Any:
@@ -151,7 +155,7 @@ class Loader:
         return self._by_source(1)
 
     def __iter__(self) -> Iteration:
-        return Iteration(self)
+        return Iteration(self._start, self.timeout)
 
     def __len__(self) -> int:
         """The steps of a full iteration, whatever state is loaded."""
@@ -174,19 +178,18 @@ class Loader:
         remote = any(source._remote is not None for source in self._sources())
         if self.format != "arrow" or self.transform is not None or remote:
             raise InvalidError('A stream needs format="arrow", no transform and no readers.')
-        return self._handle().stream()
+        return self._checked_handle().stream()
 
     def stats(self) -> dict[str, Any]:
         """Totals over all iterations. The stages' seconds are summed over threads."""
         info = self._engine_loader.describe()
         stages = {stage: info[f"{stage}_seconds"] for stage in _STAGES}
-        transformed = self.transform is not None
         return {
             "rows": info["rows_out"],
             "batches": info["batches_out"],
             "bytes_read": info["bytes_read"],
-            "wait_seconds": self._seconds.waited + (0.0 if transformed else info["wait_seconds"]),
-            "stage_seconds": stages | {"transform": self._seconds.transform},
+            "wait_seconds": self._timings.waited or info["wait_seconds"],
+            "stage_seconds": stages | {"transform": self._timings.transform},
         }
 
     # The position
@@ -245,14 +248,20 @@ class Loader:
             rank = find_rank()
             if rank != self._opened_as:
                 self._open(rank)
-            self._rank = rank
+            self._rank_was_found, self._rank = True, rank
         return self._engine_loader
+
+    def _checked_handle(self) -> _engine.Loader:
+        """`_handle`, for the start of an iteration."""
+        if self._rank is not None and self._rank_was_found:
+            check_found_rank(self._rank, live_rank())
+        return self._handle()
 
     def _provisional(self) -> _engine.Loader:
         """The engine's loader for the rank as it seems now."""
         if self._rank is None:
             try:
-                if (rank := find_rank()) != self._opened_as:
+                if (rank := likely_rank()) != self._opened_as:
                     self._open(rank)
             except Error:
                 # It may still be put right. If it is not, the first `len` or `next` says so.
@@ -260,7 +269,7 @@ class Loader:
                     self._open((0, 1))
         return self._engine_loader
 
-    def _open(self, rank: tuple[int, int]) -> None:
+    def _open(self, rank: Rank) -> None:
         options = self._options.for_engine()
         options["rank"], options["world_size"] = rank
         if isinstance(self._dataset, Mix):
@@ -296,7 +305,7 @@ class Loader:
         if self._options.threads is None and min(threads, processes) > 1:
             self._options = dataclasses.replace(self._options, threads=max(threads // processes, 1))
             self._moves = [handle.save(True)]
-            self._open(self._rank or find_rank())
+            self._open(self._rank or likely_rank())
 
     def _sources(self) -> list[Dataset]:
         dataset = self._dataset
@@ -310,25 +319,20 @@ class Loader:
 
     # For Iteration
 
-    def _start(self) -> tuple[Fetcher | TransformFetcher, tuple[int, int]]:
+    def _start(self) -> tuple[Stage, Callable[[], None]]:
         self._take_back_mark()
-        handle, sources = self._handle(), self._sources()
+        handle, sources = self._checked_handle(), self._sources()
         if self._builder is None:
             self._builder = _formats.builder(sources[0]._handle, self.format, handle)
         if (repeats := handle.describe()["repeats"]) and self.remainder == "keep":
-            warnings.warn(
+            warn(
                 f"The epoch repeats {repeats} row{'s' * (repeats != 1)}, so that every rank takes "
                 f"the same steps with at least min_batch_size={self.min_batch_size} rows. Repeats "
-                'are false in batch.valid. Use remainder="drop" to have none.',
-                stacklevel=5,
+                'are false in batch.valid. Use remainder="drop" to have none.'
             )
-        mark = self._mark()
-        remotes = [source._remote for source in sources]
-        seconds = self._seconds if self.transform is None else None
-        fetcher = Fetcher(handle.iterate(self._builder), remotes, self._options.timeout, seconds)
-        if self.transform is None:
-            return fetcher, mark
-        return TransformFetcher(fetcher, self.transform, self._seconds), mark
+        on_abandon = functools.partial(self._note_abandoned, self._mark())
+        iterator, remotes = handle.iterate(self._builder), [source._remote for source in sources]
+        return open_stages(iterator, remotes, self.transform, self._timings), on_abandon
 
     def _mark(self) -> tuple[int, int]:
         """Something that changes whenever the mark moves."""
@@ -340,21 +344,21 @@ class Loader:
             return
         again, self._abandoned = mark == self._abandoned, mark
         if again:
-            warnings.warn(
+            warn(
                 f"Epoch {mark[1]} was abandoned twice, and each iteration began with the same "
-                "rows. Call loader.set_epoch(n) for a new order, or keep one iterator.",
-                stacklevel=4,
+                "rows. Call loader.set_epoch(n) for a new order, or keep one iterator."
             )
 
     # Pickles and copies keep the mark, and the rank once it is fixed.
 
     def __getstate__(self) -> tuple[Any, ...]:
         moves = self._moves if self._rank is None else [self._engine_loader.save(True)]
-        return self._dataset, self._options, self._rank, self._part, moves
+        return self._dataset, self._options, self._rank, self._rank_was_found, self._part, moves
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._dataset, self._options, self._rank, self._part, self._moves = state
-        self._seconds = Seconds()
+        self._dataset, self._options, self._rank, self._rank_was_found, *position = state
+        self._part, self._moves = position
+        self._timings = Timings()
         if self._rank is None:
             self._provisional()
         else:
@@ -371,84 +375,3 @@ def _apply(move: int | str, handle: _engine.Loader) -> None:
 class _Sampler:
     def __init__(self, loader: Loader) -> None:
         self.set_epoch = loader.set_epoch
-
-
-class Iteration(_engine.IterationBase, Iterator[Any]):
-    """One pass from a loader's mark. After a timeout or Ctrl-C, `next` may be called again.
-
-    An adapter that holds batches ahead calls `_fetch` on one thread until that gives `END`, and
-    `_commit`, on any thread, as it hands each one out and once more for `END`.
-    """
-
-    def __init__(self, loader: Loader) -> None:
-        self._loader = loader
-        self._fetcher: Fetcher | TransformFetcher | None = None
-        self._mark = (0, 0)
-        self._closed = False
-        self._failure: BaseException | None = None
-
-    def _next(self) -> Any:
-        if self._closed and self._failure is None:
-            raise StopIteration
-        batch = self._pull(commit=True)
-        if batch is END:
-            self.close()
-            raise StopIteration
-        self._handed_out += 1
-        return batch
-
-    def _fail(self, error: BaseException) -> NoReturn:
-        """For a batch that was ready, but could not be built."""
-        interrupted = CancelledError("The iteration was interrupted while it made a batch.")
-        self._failure = error if isinstance(error, Exception) else interrupted
-        self.close()
-        end_daemon_thread()
-        raise error
-
-    def _fetch(self) -> Any:
-        return self._pull(commit=False)
-
-    def _commit(self) -> None:
-        if self._fetcher is None:
-            raise CancelledError("The iteration has been closed.")
-        self._fetcher.commit()
-        self._handed_out += 1
-
-    def _pull(self, commit: bool) -> Any:
-        fetcher = self._fetcher or self._start()
-        try:
-            return fetcher.next() if commit else fetcher.fetch()
-        except TimedOutError:
-            raise
-        except Exception as error:
-            # Batches that were fetched ahead may still be committed.
-            self._failure = error
-            if commit:
-                self.close()
-            end_daemon_thread()
-            raise
-
-    def _start(self) -> Fetcher | TransformFetcher:
-        if self._closed:
-            # Not StopIteration, which would pass for the end of the epoch.
-            raise self._failure or CancelledError("The iteration has been closed.")
-        self._fetcher, self._mark = self._loader._start()
-        self._direct = self._fetcher.direct
-        return self._fetcher
-
-    def close(self) -> None:
-        """Stops the threads that work ahead. Dropping the iteration does so too."""
-        fetcher, self._fetcher, self._closed = self._fetcher, None, True
-        self._direct = None
-        if fetcher is None:
-            return
-        fetcher.close()
-        if self._handed_out > 1 and self._failure is None and not sys.is_finalizing():
-            self._loader._note_abandoned(self._mark)
-
-    def __repr__(self) -> str:
-        state = "closed" if self._closed else "open"
-        return f"<rowfeed iteration, {state}, after {self._handed_out:,} batches>"
-
-    def __del__(self) -> None:
-        self.close()

@@ -8,7 +8,6 @@ import functools
 import operator
 import os
 import re
-import sys
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ParamSpec
 
@@ -94,45 +93,6 @@ def byte_size(name: str, text: str) -> int:
     power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
     size = min(float(number) * (1024 if binary else 1000) ** power, INT64_MAX)
     return integer(f"{name}, in bytes,", int(size), 1)
-
-
-def given_rank(rank: Any, world_size: Any) -> tuple[int, int] | None:
-    if rank is None and world_size is None:
-        return None
-    if rank is None or world_size is None:
-        raise InvalidError("Give both rank and world_size, or neither.")
-    rank, world_size = integer("rank", rank, 0), integer("world_size", world_size, 1)
-    if rank >= world_size:
-        raise InvalidError(f"rank must be below world_size, but is {rank} of {world_size}.")
-    return rank, world_size
-
-
-def find_rank(rank: Any = None, world_size: Any = None) -> tuple[int, int]:
-    """The rank and world size: as given, else torch.distributed's, else the environment's."""
-    if given := given_rank(rank, world_size):
-        return given
-    distributed = sys.modules.get("torch.distributed")
-    if distributed is not None and distributed.is_available() and distributed.is_initialized():
-        return distributed.get_rank(), distributed.get_world_size()
-    rank, world_size = _from_environment("RANK"), _from_environment("WORLD_SIZE")
-    if world_size is None or (rank is None and world_size == 1):
-        return 0, 1
-    if rank is None:
-        raise InvalidError(
-            f"WORLD_SIZE is {world_size}, but RANK is not set, so every process would take the "
-            "same rows. Pass rank and world_size, or initialise torch.distributed first."
-        )
-    if not 0 <= rank < world_size <= INT64_MAX:
-        raise InvalidError(f"RANK is {rank}, which does not fit a WORLD_SIZE of {world_size}.")
-    return rank, world_size
-
-
-def _from_environment(name: str) -> int | None:
-    text = os.environ.get(name)
-    try:
-        return int(text) if text else None
-    except ValueError:
-        raise InvalidError(f"{name} is {text!r} in the environment, not an integer.") from None
 
 
 def to_path(name: str, path: Any) -> str:

@@ -13,6 +13,7 @@ from typing import Any, Self
 from rowfeed import _convert, _engine, _options
 from rowfeed._batch import Batch
 from rowfeed._errors import InvalidError, InvalidTypeError
+from rowfeed._ranks import find_rank
 from rowfeed._store import store_for
 
 
@@ -47,7 +48,7 @@ class Writer:
         storage_options: Mapping[str, Any] | None = None,
     ) -> None:
         path = _options.to_path("folder", folder)
-        self.rank, self.world_size = _options.find_rank(rank, world_size)
+        self.rank, self.world_size = find_rank(rank, world_size)
         compression = "none" if compression is None else compression
         compression = _options.choice("compression", compression, ("zstd", "snappy", "none"))
         overwrite = _options.choice("overwrite", overwrite, (False, True))

@@ -13,8 +13,9 @@ from typing import Any
 
 from lightning.pytorch import Trainer
 
-from rowfeed._fetch import END
-from rowfeed._loader import Iteration, Loader
+from rowfeed._iteration import Iteration
+from rowfeed._loader import Loader
+from rowfeed._stages import END
 
 _STAGES = ("ready", "started", "processed", "completed")
 
@@ -30,7 +31,7 @@ class TrainLoader:
         self.trainer = trainer
         self._epoch: int | None = None  # The trainer's, of the last batch.
         self._iteration: Iteration | None = None
-        self._uncommitted = 0
+        self._fetched = 0
         self._processed_before = 0  # The trainer's count when it took the last batch.
 
     def __len__(self) -> int:
@@ -44,11 +45,11 @@ class TrainLoader:
             return
         iteration = self._iteration = iter(self.loader)
         while (batch := iteration._fetch()) is not END:
-            self._uncommitted += 1
             self._processed_before = self._batches.total.processed
+            self._fetched += 1
             yield batch
             self._commit(but=self._prefetched)
-        iteration._commit()
+        iteration._commit(self._fetched + 1)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name in ("loader", "sampler"):
@@ -84,7 +85,7 @@ class TrainLoader:
     def close(self) -> None:
         """Stops the threads, and keeps the position."""
         self._commit_processed()
-        iteration, self._iteration, self._uncommitted = self._iteration, None, 0
+        iteration, self._iteration, self._fetched = self._iteration, None, 0
         if iteration is not None:
             iteration.close()
 
@@ -117,9 +118,8 @@ class TrainLoader:
         self._commit(but=self._prefetched + in_step)
 
     def _commit(self, but: int) -> None:
-        while self._iteration is not None and self._uncommitted > but:
-            self._iteration._commit()
-            self._uncommitted -= 1
+        if self._iteration is not None and self._fetched > but:
+            self._iteration._commit(self._fetched - but)
 
     # Resuming
 

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import functools
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
 
-from rowfeed._errors import InvalidError, InvalidTypeError, TimedOutError
-from rowfeed._fetch import END, Seconds, TransformFetcher
+from rowfeed._errors import InvalidError, InvalidTypeError
+from rowfeed._iteration import Iteration
 from rowfeed._loader import Loader
+from rowfeed._stages import END, Prefetcher, Stage, StageError
 from rowfeed.torch._link import Cuda, PlainLink, StagedLink
 
 
@@ -41,7 +43,12 @@ class DeviceLoader:
         self._cuda: Cuda | None = None
 
     def __iter__(self) -> Iterator[Any]:
-        return _Iteration(self.loader, self._link())
+        loader = self.loader
+        if isinstance(loader, Loader):
+            iteration = iter(loader)
+        else:
+            iteration = Iteration(lambda: (_IterableStage(loader), None))
+        return iteration._then(functools.partial(_DeviceStage, link=self._link()))
 
     def __len__(self) -> int:
         return len(self.loader)
@@ -79,72 +86,39 @@ class DeviceLoader:
         return StagedLink(self._cuda)
 
 
-class _LoaderSource:
-    """A loader's batches, which move it only as they are committed."""
+class _IterableStage:
+    """The batches of anything but a `Loader`. Only a `Prefetcher`'s thread peeks at them."""
 
-    def __init__(self, loader: Loader) -> None:
-        self._iteration = iter(loader)
-        self.timeout = loader._options.timeout
-
-    def try_fetch(self, timeout: float) -> Any:
-        return self._iteration._fetch()
-
-    def commit(self) -> None:
-        self._iteration._commit()
-
-    def close(self) -> None:
-        self._iteration.close()
-
-
-class _PlainSource:
-    timeout: float | None = None
+    iterator = None
 
     def __init__(self, batches: Iterable[Any]) -> None:
         self._batches = iter(batches)
+        self._next: list[Any] = []
+        self.pop: tuple[Callable[[], object], ...] = (self._next.clear,)
 
-    def try_fetch(self, timeout: float) -> Any:
+    def peek(self, timeout: float | None) -> Any:
         try:
-            return next(self._batches, END)
-        except TimedOutError as error:  # It would be taken for a reason to ask again.
-            raise TimeoutError(str(error)) from error
-
-    def commit(self) -> None:
-        pass
+            if not self._next:
+                self._next.append(next(self._batches, END))
+        except Exception as error:
+            raise StageError(error) from None
+        return self._next[0]
 
     def close(self) -> None:
         pass
 
 
-class _Iteration(Iterator[Any]):
-    def __init__(self, loader: Iterable[Any], link: StagedLink | PlainLink) -> None:
-        self._loader = loader
+class _DeviceStage:
+    """Sends batches ahead, and receives each on the consumer's thread and stream."""
+
+    def __init__(self, upstream: Stage, link: StagedLink | PlainLink) -> None:
+        self._sent = Prefetcher(upstream, link.send)
         self._link = link
-        self._ahead: TransformFetcher | None = None
-        self._sent: list[Any] = []  # The next batch, until it has been received.
-        self._closed = False
+        self.iterator, self.pop = self._sent.iterator, self._sent.pop
 
-    def __next__(self) -> Any:
-        if self._closed:
-            raise StopIteration
-        if self._ahead is None:
-            loader = self._loader
-            source = _LoaderSource(loader) if isinstance(loader, Loader) else _PlainSource(loader)
-            self._ahead = TransformFetcher(source, self._link.send, Seconds())
-        if not self._sent:
-            self._sent.append(self._ahead.fetch())
-        batch = END if self._sent[0] is END else self._link.receive(self._sent[0])
-        self._sent.clear()
-        self._ahead.commit()
-        if batch is END:
-            self.close()
-            raise StopIteration
-        return batch
+    def peek(self, timeout: float | None) -> Any:
+        sent = self._sent.peek(timeout)
+        return END if sent is END else self._link.receive(sent)
 
     def close(self) -> None:
-        """Stops the threads that work ahead. Dropping the iteration does so too."""
-        ahead, self._ahead, self._closed = self._ahead, None, True
-        if ahead is not None:
-            ahead.close()
-
-    def __del__(self) -> None:
-        self.close()
+        self._sent.close()

@@ -8,12 +8,11 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-import torch.distributed
 import torch.utils.data
 
 from rowfeed._errors import InvalidTypeError
 from rowfeed._loader import Loader
-from rowfeed._options import find_rank
+from rowfeed._ranks import Rank, check_found_rank, live_rank
 from rowfeed._worker_mark import WorkerMark
 
 
@@ -24,7 +23,7 @@ class IterableDataset(torch.utils.data.IterableDataset[Any]):
     loaded through torchdata's `StatefulDataLoader`.
     """
 
-    _parent_rank: tuple[int, int] | None = None  # For a spawned worker, which has no process group.
+    _parent_rank: Rank | None = None  # For a spawned worker, which has no process group.
 
     # In a worker:
     _part: Loader | None = None  # The copy that this pass iterates over.
@@ -79,21 +78,21 @@ class IterableDataset(torch.utils.data.IterableDataset[Any]):
 
     def _copy_loader(self) -> Loader:
         part = copy.copy(self.loader)
-        if part._rank is None and self._parent_rank and not _in_process_group():
+        if self._parent_rank is None or live_rank() is not None:
+            return part
+        if part._rank is None:
             part._rank = self._parent_rank
             part._open(self._parent_rank)
+        elif part._rank_was_found:
+            check_found_rank(part._rank, self._parent_rank)
         return part
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_parent_rank": find_rank() if _in_process_group() else None}
+        return vars(self) | {"_parent_rank": live_rank()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self.loader._worker_mark = self._mark
-
-
-def _in_process_group() -> bool:
-    return torch.distributed.is_available() and torch.distributed.is_initialized()
 
 
 class _Pass(Iterator[Any]):

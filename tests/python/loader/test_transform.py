@@ -5,7 +5,7 @@ import threading
 import pytest
 
 import rowfeed as rf
-from rowfeed._fetch import END
+from rowfeed._stages import END
 
 
 @pytest.fixture
@@ -102,8 +102,7 @@ def test_an_adapter_may_fetch_ahead_and_commit_later(ds, transform):
     iteration = iter(loader)
     fetched = [iteration._fetch() for _ in range(5)]
     assert fetched[-1] is END and loader.steps_left == 4
-    iteration._commit()
+    iteration._commit(1)
     assert loader.steps_left == 3
-    for _ in range(4):
-        iteration._commit()
+    iteration._commit(5)
     assert loader.epoch == 1

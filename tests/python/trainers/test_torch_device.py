@@ -113,7 +113,7 @@ def test_a_break_resumes_and_stops_the_thread(make, move):
     resumed.load_state_dict(moved.state_dict())
     assert first + [plain(batch) for batch in resumed] == [plain(batch) for batch in make()]
     for thread in set(threading.enumerate()) - earlier:
-        if thread.name == "rowfeed-transform":
+        if thread.name == "rowfeed-prefetch":
             thread.join(60)
             assert not thread.is_alive()
 
