@@ -1,14 +1,14 @@
-/* How many threads this process should use. */
+/* What this process may use of its machine: cores, and a cgroup's limits. */
 #include "base/cores.h"
 
 #include <limits.h>
-#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 #include "base/math.h"
+#include "base/os.h"
 #include "base/threads.h"
 
 static FILE *open_in(const char *folder, const char *name)
@@ -34,7 +34,10 @@ static void read_numbers(const char *folder, const char *name, int64_t *first, i
     (void)fclose(file);
 }
 
-static int64_t quota_of(const char *folder)
+/* One cgroup's limit, or INT64_MAX. */
+typedef int64_t (*limit_reader)(const char *folder);
+
+static int64_t cpu_limit(const char *folder)
 {
     int64_t quota = 0, period = 0;
     read_numbers(folder, "cpu.max", &quota, &period);
@@ -42,36 +45,48 @@ static int64_t quota_of(const char *folder)
         read_numbers(folder, "cpu.cfs_quota_us", &quota, NULL);
         read_numbers(folder, "cpu.cfs_period_us", &period, NULL);
     }
-    return quota > 0 && period > 0 ? rf_ceil_div(quota, period) : RF_MAX_THREADS;
+    return quota > 0 && period > 0 ? rf_ceil_div(quota, period) : INT64_MAX;
+}
+
+static int64_t memory_limit(const char *folder)
+{
+    int64_t bytes = 0;
+    read_numbers(folder, "memory.max", &bytes, NULL);
+    read_numbers(folder, "memory.limit_in_bytes", &bytes, NULL); /* Version 1. */
+    return bytes > 0 ? bytes : INT64_MAX;
 }
 
 /* The least from `cgroup` up. A container may see only the top of its own path. */
-static int64_t least_quota(const char *root, const char *hierarchy, const char *cgroup)
+static int64_t least_above(const char *root, const char *hierarchy, const char *cgroup,
+                           limit_reader limit)
 {
     char folder[PATH_MAX];
-    const size_t top = strlen(root) + strlen(hierarchy);
-    if (snprintf(folder, sizeof folder, "%s%s%s", root, hierarchy, cgroup) >= (int)sizeof folder)
-        return RF_MAX_THREADS;
-    int64_t least = quota_of(folder);
-    for (char *slash; (slash = strrchr(folder + top, '/'));) {
+    const int size =
+        snprintf(folder, sizeof folder, "%s/sys/fs/cgroup/%s%s", root, hierarchy, cgroup);
+    if (size >= (int)sizeof folder)
+        return INT64_MAX;
+    const char *top = folder + size - strlen(cgroup);
+    int64_t least = limit(folder);
+    for (char *slash; (slash = strrchr(top, '/'));) {
         *slash = '\0';
-        least = rf_min(least, quota_of(folder));
+        least = rf_min(least, limit(folder));
     }
     return least;
 }
 
-static bool has_cpu_controller(char *controllers)
+static bool lists(char *names, const char *wanted)
 {
-    for (const char *name; (name = strsep(&controllers, ","));)
-        if (strcmp(name, "cpu") == 0)
+    for (const char *name; (name = strsep(&names, ","));)
+        if (strcmp(name, wanted) == 0)
             return true;
     return false;
 }
 
-int64_t rf_cpu_quota(const char *root)
+/* Version 2 has one hierarchy, and version 1 one for each controller. */
+static int64_t least_limit(const char *root, const char *controller, limit_reader limit)
 {
-    static const char unified[] = "/sys/fs/cgroup", legacy[] = "/sys/fs/cgroup/cpu";
-    int64_t least = rf_min(least_quota(root, unified, ""), least_quota(root, legacy, ""));
+    int64_t least =
+        rf_min(least_above(root, "", "", limit), least_above(root, controller, "", limit));
     FILE *file = open_in(root, "proc/self/cgroup");
     if (!file)
         return least;
@@ -81,22 +96,22 @@ int64_t rf_cpu_quota(const char *root)
         char *controllers = strsep(&rest, ":");
         const char *cgroup = strsep(&rest, "\n");
         if (cgroup && !*controllers)
-            least = rf_min(least, least_quota(root, unified, cgroup));
-        else if (cgroup && has_cpu_controller(controllers))
-            least = rf_min(least, least_quota(root, legacy, cgroup));
+            least = rf_min(least, least_above(root, "", cgroup, limit));
+        else if (cgroup && lists(controllers, controller))
+            least = rf_min(least, least_above(root, controller, cgroup, limit));
     }
     (void)fclose(file);
     return least;
 }
 
-static int64_t allowed_cores(int64_t online)
+int64_t rf_cpu_quota(const char *root)
 {
-#ifdef CPU_COUNT
-    cpu_set_t set;
-    if (sched_getaffinity(0, sizeof set, &set) == 0)
-        return CPU_COUNT(&set);
-#endif
-    return online;
+    return least_limit(root, "cpu", cpu_limit);
+}
+
+int64_t rf_memory_limit(const char *root)
+{
+    return least_limit(root, "memory", memory_limit);
 }
 
 /* 0 unless the variable starts with a positive number. */
@@ -144,5 +159,5 @@ int rf_thread_count(int requested)
         quota = rf_cpu_quota("");
         online = rf_max(1, sysconf(_SC_NPROCESSORS_ONLN));
     }
-    return rf_share_cores(online, allowed_cores(online), quota);
+    return rf_share_cores(online, rf_os_allowed_cores(), quota);
 }

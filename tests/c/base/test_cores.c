@@ -12,7 +12,6 @@
 #include <sys/stat.h>
 
 #include "base/cores.h"
-#include "base/threads.h"
 
 /* On a machine of 256 cores. `variables` is "NAME=value" with spaces between. */
 static int share(int64_t allowed, int64_t quota, const char *variables)
@@ -33,7 +32,7 @@ static int share(int64_t allowed, int64_t quota, const char *variables)
 static void ranks_share_the_cores_that_they_have_in_common(void **state)
 {
     (void)state;
-    const int64_t none = RF_MAX_THREADS;
+    const int64_t none = INT64_MAX;
     assert_int_equal(share(32, none, ""), 32);
     assert_int_equal(share(32, none, "LOCAL_WORLD_SIZE=8"), 4);
     assert_int_equal(share(32, none, BOUND "8(x2)"), 32);
@@ -72,7 +71,7 @@ static void the_least_quota_above_the_process_counts(void **state)
     (void)state;
     char root[] = "/tmp/rowfeed-cores-XXXXXX";
     assert_non_null(mkdtemp(root));
-    assert_int_equal(rf_cpu_quota(root), RF_MAX_THREADS);
+    assert_int_equal(rf_cpu_quota(root), INT64_MAX);
     put(root, "sys/fs/cgroup/cpu.max", "1600000 100000\n");
     assert_int_equal(rf_cpu_quota(root), 16);
     put(root, "sys/fs/cgroup/other/cpu.max", "100000 100000\n");
@@ -80,6 +79,9 @@ static void the_least_quota_above_the_process_counts(void **state)
     put(root, "sys/fs/cgroup/job/step/cpu.max", "max 100000\n");
     put(root, "proc/self/cgroup", "0::/job/step\n");
     assert_int_equal(rf_cpu_quota(root), 8);
+    put(root, "sys/fs/cgroup/job/memory.max", "4096\n");
+    put(root, "sys/fs/cgroup/job/step/memory.max", "max\n");
+    assert_int_equal(rf_memory_limit(root), 4096);
     put(root, "sys/fs/cgroup/cpu/old/cpu.cfs_quota_us", "300000\n");
     put(root, "sys/fs/cgroup/cpu/old/cpu.cfs_period_us", "100000\n");
     put(root, "proc/self/cgroup", "3:cpuset:/old\nnonsense\n");
