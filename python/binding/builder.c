@@ -161,8 +161,11 @@ static PyObject *equal_lists(const column_walk *outer, const rf_py_plan *plan,
 static PyObject *matrix(column_walk *walk, const rf_py_plan *plan, const struct ArrowArray *array,
                         int64_t start)
 {
-    walk->shape[walk->dimensions++] = plan->size;
-    PyObject *result = convert(walk, plan->children, array->children[0], start * plan->size);
+    Py_ssize_t size = plan->size;
+    if (plan->form == RF_PY_PADDED && array->length > 0)
+        size = (Py_ssize_t)((const int64_t *)array->buffers[1])[1];
+    walk->shape[walk->dimensions++] = size;
+    PyObject *result = convert(walk, plan->children, array->children[0], start * size);
     walk->dimensions--;
     return result;
 }
@@ -200,6 +203,7 @@ static PyObject *convert(column_walk *walk, const rf_py_plan *plan, const struct
     case RF_PY_LIST:
         return lists(walk, plan, array, start);
     case RF_PY_MATRIX:
+    case RF_PY_PADDED:
         return matrix(walk, plan, array, start);
     case RF_PY_EQUAL_LISTS:
         return equal_lists(walk, plan, array, start);

@@ -78,10 +78,11 @@ static int dimensions(const rf_py_plan *plan)
         const int below = dimensions(&plan->children[i]);
         most = below > most ? below : most;
     }
-    return most + (plan->form == RF_PY_MATRIX);
+    return most + (plan->form == RF_PY_MATRIX || plan->form == RF_PY_PADDED);
 }
 
-/* A dense bool is a uint8 to Arrow; only the lossless schema tells the two apart. */
+/* A dense bool is a uint8 to Arrow; only the lossless schema tells the two apart. There, a tensor
+ * may have one list for all its axes. */
 static bool plan_column(rf_py_plan *plan, const struct ArrowSchema *dense,
                         const struct ArrowSchema *lossless, bool for_torch)
 {
@@ -98,12 +99,14 @@ static bool plan_column(rf_py_plan *plan, const struct ArrowSchema *dense,
         return PyErr_NoMemory();
     plan->child_count = dense->n_children;
     for (int64_t i = 0; i < plan->child_count; i++)
-        if (!plan_column(&plan->children[i], dense->children[i], lossless->children[i], for_torch))
+        if (!plan_column(&plan->children[i], dense->children[i], lossless->n_children ? lossless->children[i] : lossless, for_torch))
             return false;
     if (starts_with(dense->format, "+w:")) {
         plan->size = size_in(dense->format);
         const bool fits = dimensions(plan->children) < RF_PY_MAX_DIMENSIONS;
         plan->form = fits ? RF_PY_MATRIX : RF_PY_EQUAL_LISTS;
+    } else if (dense->metadata && dimensions(plan->children) < RF_PY_MAX_DIMENSIONS) {
+        plan->form = RF_PY_PADDED; /* The one extension that a dense list can have. */
     } else {
         plan->form = starts_with(dense->format, "+s") ? RF_PY_STRUCT : RF_PY_LIST;
     }

@@ -14,6 +14,7 @@ typedef enum rf_py_form {
     RF_PY_LIST,
     RF_PY_MATRIX,      /* A fixed list: one more dimension of the arrays below it. */
     RF_PY_EQUAL_LISTS, /* A fixed list that cannot be that, as it holds lists. */
+    RF_PY_PADDED, /* A list that is as long in each row: a matrix whose size the batch gives. */
     RF_PY_STRUCT
 } rf_py_form;
 

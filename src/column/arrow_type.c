@@ -5,9 +5,8 @@
 
 #include "base/math.h"
 #include "column/arrow.h"
+#include "column/extension.h"
 
-static const char EXTENSION_NAME[] = "ARROW:extension:name";
-static const char EXTENSION_METADATA[] = "ARROW:extension:metadata";
 static const char UNIT_LETTERS[] = "smun";
 /* The one-letter format of each kind from RF_NULL to RF_FLOAT64. */
 static const char KIND_LETTERS[] = "nbcsilCSILefg";
@@ -96,19 +95,19 @@ static char *put_counted(char *out, const char *text, size_t size)
     return (char *)memcpy(put_int32(out, (int32_t)size), text, size) + size;
 }
 
-static size_t metadata_size(const char *extension)
+static size_t metadata_size(const rf_extension *extension)
 {
-    return 5 * sizeof(int32_t) + sizeof EXTENSION_NAME + sizeof EXTENSION_METADATA +
-           strlen(extension);
+    return 5 * sizeof(int32_t) + sizeof RF_EXTENSION_NAME_KEY + sizeof RF_EXTENSION_METADATA_KEY +
+           strlen(extension->name) + extension->metadata_size;
 }
 
-static void write_metadata(const char *extension, char *out)
+static void write_metadata(const rf_extension *extension, char *out)
 {
     out = put_int32(out, 2);
-    out = put_counted(out, EXTENSION_NAME, sizeof EXTENSION_NAME - 1);
-    out = put_counted(out, extension, strlen(extension));
-    out = put_counted(out, EXTENSION_METADATA, sizeof EXTENSION_METADATA - 1);
-    put_counted(out, "", 0);
+    out = put_counted(out, RF_EXTENSION_NAME_KEY, sizeof RF_EXTENSION_NAME_KEY - 1);
+    out = put_counted(out, extension->name, strlen(extension->name));
+    out = put_counted(out, RF_EXTENSION_METADATA_KEY, sizeof RF_EXTENSION_METADATA_KEY - 1);
+    put_counted(out, extension->metadata ? extension->metadata : "", extension->metadata_size);
 }
 
 static bool is_nullable(const rf_field *field, bool dense)
@@ -128,7 +127,9 @@ static rf_status start_schema(const rf_field *field, bool dense, struct ArrowSch
     const size_t count = (size_t)type->field_count;
     const size_t name_size = strlen(name) + 1;
     const size_t format_size = FORMAT_ROOM + (type->zone ? strlen(type->zone) : 0);
-    const size_t extra_size = type->extension ? metadata_size(type->extension) : 0;
+    static const rf_extension padded = {.name = "rowfeed.padded"};
+    const rf_extension *extension = dense && type->padded ? &padded : type->extension;
+    const size_t extra_size = extension ? metadata_size(extension) : 0;
     schema_node *node =
         rf_alloc(1, sizeof *node + count * (sizeof(struct ArrowSchema) + sizeof(void *)) +
                         extra_size + name_size + format_size);
@@ -141,11 +142,11 @@ static rf_status start_schema(const rf_field *field, bool dense, struct ArrowSch
     char *metadata = (char *)(pointers + count);
     char *format = metadata + extra_size;
     write_format(type, dense, format, format_size);
-    if (type->extension)
-        write_metadata(type->extension, metadata);
+    if (extension)
+        write_metadata(extension, metadata);
     *out = (struct ArrowSchema){.format = format,
                                 .name = memcpy(format + format_size, name, name_size),
-                                .metadata = type->extension ? metadata : NULL,
+                                .metadata = extension ? metadata : NULL,
                                 .flags = is_nullable(field, dense) ? ARROW_FLAG_NULLABLE : 0,
                                 .n_children = type->field_count,
                                 .children = pointers,
@@ -191,24 +192,33 @@ static int32_t next_int32(const char **at)
     return value;
 }
 
-/* Steps over a counted string, and tells whether it is `text`. */
-static bool next_is(const char **at, const char *text)
+static rf_slice next_text(const char **at)
 {
     const size_t size = (size_t)rf_max(next_int32(at), 0);
-    const bool equal = size == strlen(text) && memcmp(*at, text, size) == 0;
     *at += size;
-    return equal;
+    return (rf_slice){(const uint8_t *)*at - size, size};
 }
 
-static bool has_extension(const struct ArrowSchema *schema, const char *name)
+static rf_slice find_metadata(const struct ArrowSchema *schema, const char *key)
 {
     const char *at = schema->metadata;
     for (int32_t left = at ? next_int32(&at) : 0; left > 0; left--) {
-        const bool key_matches = next_is(&at, EXTENSION_NAME);
-        if (next_is(&at, name) && key_matches)
-            return true;
+        const rf_slice name = next_text(&at), value = next_text(&at);
+        if (name.size == strlen(key) && memcmp(name.data, key, name.size) == 0)
+            return value;
     }
-    return false;
+    return (rf_slice){0};
+}
+
+/* Whether `type` is exported as `schema` was. An extension depends on that. */
+static bool keeps_storage(const struct ArrowSchema *schema, const rf_type *type)
+{
+    char format[2 * FORMAT_ROOM];
+    write_format(type, false, format, sizeof format);
+    bool same = !schema->dictionary && strcmp(format, schema->format) == 0;
+    for (int32_t i = 0; same && i < type->field_count; i++)
+        same = keeps_storage(schema->children[i], type->fields[i].type);
+    return same;
 }
 
 /* Reads integers that commas separate. Returns their count, or 0 if that is not all of `text`. */
@@ -390,14 +400,19 @@ static rf_status import_type(const struct ArrowSchema *schema, int depth, rf_are
         return refuse_format(schema->format, error);
     if (type.zone && !(type.zone = rf_arena_text(arena, type.zone, strlen(type.zone))))
         return rf_out_of_memory(error);
-    if (type.kind == RF_FIXED_BINARY && type.width == 16 && has_extension(schema, "arrow.uuid"))
-        type.extension = "arrow.uuid";
-    if (type.kind == RF_STRING && has_extension(schema, "arrow.json"))
-        type.extension = "arrow.json";
     if (schema->format[0] == '+')
         RF_TRY(import_fields(schema, depth, arena, &type, error));
-    *out = rf_type_new(arena, &type);
-    return *out ? RF_OK : rf_out_of_memory(error);
+    if (!(*out = rf_type_new(arena, &type)))
+        return rf_out_of_memory(error);
+    const rf_slice name = find_metadata(schema, RF_EXTENSION_NAME_KEY);
+    if (name.size == 0 || (depth == 0 && type.kind == RF_STRUCT))
+        return RF_OK;
+    const rf_type *extended = *out;
+    RF_TRY(rf_type_extend(arena, name, find_metadata(schema, RF_EXTENSION_METADATA_KEY), &extended,
+                          error));
+    if (rf_is_parquet_extension(extended->extension) || keeps_storage(schema, &type))
+        *out = extended;
+    return RF_OK;
 }
 
 rf_status rf_import_type(const struct ArrowSchema *schema, rf_arena *arena, const rf_type **type,

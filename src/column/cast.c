@@ -82,6 +82,21 @@ static bool counts_alike(const rf_type *from, const rf_type *to)
     return from->kind < RF_DECIMAL && to->kind < RF_DECIMAL;
 }
 
+/* Returns the first row that does not fit, or -1. Both types have 64 bits. */
+static int64_t change_unit(const rf_column *from, const rf_type *to, int64_t *out)
+{
+    const int64_t step = rf_time_step(from->type), new_step = rf_time_step(to);
+    const int64_t factor = step / new_step, divisor = new_step / step;
+    for (int64_t row = 0; row < from->length; row++) {
+        const int64_t value = from->values.int64s[row];
+        if (divisor > 0)
+            out[row] = value / divisor - (value % divisor < 0);
+        else if (__builtin_mul_overflow(value, factor, &out[row]) && !rf_column_is_null(from, row))
+            return row;
+    }
+    return -1;
+}
+
 static rf_status cast_flat(const rf_column *from, rf_column *out, rf_error *error)
 {
     const rf_type *type = from->type, *to = out->type;
@@ -95,11 +110,12 @@ static rf_status cast_flat(const rf_column *from, rf_column *out, rf_error *erro
         rf_decimals_to_doubles(type, from->values.data, from->length, (double *)out->values.data);
         return RF_OK;
     }
-    if (!alike)
+    if (!alike && !(type->kind == to->kind && rf_is_temporal(to) && type->width + to->width == 16))
         return cast_each_value(from, out, error);
     const int64_t misfit =
-        rf_convert_numbers(rf_storage_kind(type), from->values.data, from->valid.data, from->length,
-                           rf_storage_kind(to), out->values.data);
+        !alike ? change_unit(from, to, out->values.int64s)
+               : rf_convert_numbers(rf_storage_kind(type), from->values.data, from->valid.data,
+                                    from->length, rf_storage_kind(to), out->values.data);
     return misfit < 0 ? RF_OK : refuse(from, misfit, to, error);
 }
 
@@ -122,11 +138,6 @@ static rf_status cast_to_bytes(const rf_column *from, rf_column *out, rf_error *
     return RF_OK;
 }
 
-static int64_t first_item(const rf_column *list, int64_t row)
-{
-    return rf_is_list(list->type) ? list->offsets.int64s[row] : row * list->type->list_size;
-}
-
 /* Between lists and fixed lists, where a null has no items in one and null items in the other. */
 static rf_status relay_items(const rf_column *from, const rf_column *items, rf_column *out,
                              rf_error *error)
@@ -135,7 +146,8 @@ static rf_status relay_items(const rf_column *from, const rf_column *items, rf_c
     rf_column *child = &out->children[0];
     RF_TRY(rf_column_reserve(out, from->length, error));
     for (int64_t row = 0; row < from->length; row++) {
-        const int64_t first = first_item(from, row), count = first_item(from, row + 1) - first;
+        const int64_t first = rf_first_item(from, row),
+                      count = rf_first_item(from, row + 1) - first;
         if (rf_column_is_null(from, row))
             RF_TRY(rf_column_append_nulls(child, fixed ? out->type->list_size : 0, error));
         else if (!fixed || count == out->type->list_size)
@@ -154,14 +166,16 @@ static rf_status cast_into(const rf_column *from, rf_column *out, rf_error *erro
 static rf_status cast_list(const rf_column *from, rf_column *out, rf_error *error)
 {
     const rf_type *type = from->type, *to = out->type;
-    if (rf_is_list(type) ? rf_is_list(to) : !rf_is_list(to) && type->list_size == to->list_size) {
+    if (!rf_is_list(to) && rf_all_have_length(from, to->list_size))
+        return cast_into(&from->children[0], &out->children[0], error);
+    if (rf_is_list(type) && rf_is_list(to)) {
         out->offsets = rf_buffer_share(&from->offsets, 0);
         return cast_into(&from->children[0], &out->children[0], error);
     }
     if (!rf_is_list(type) && rf_is_list(to) && !from->valid.data) {
         RF_TRY(rf_column_reserve(out, from->length, error));
         for (int64_t row = 1; row <= from->length; row++)
-            out->offsets.int64s[row] = first_item(from, row);
+            out->offsets.int64s[row] = rf_first_item(from, row);
         return cast_into(&from->children[0], &out->children[0], error);
     }
     rf_column items;

@@ -221,6 +221,14 @@ int64_t rf_column_null_count(const rf_column *column)
     return column->length - values;
 }
 
+bool rf_all_have_length(const rf_column *list, int64_t length)
+{
+    bool same = true;
+    for (int64_t row = 1; row <= list->length; row++)
+        same &= rf_first_item(list, row) == row * length;
+    return same;
+}
+
 int64_t rf_column_bytes(const rf_column *column)
 {
     int64_t bytes = (int64_t)(value_bytes(column) + offset_bytes(column));

@@ -53,12 +53,20 @@ rf_status rf_column_own(rf_column *column, rf_error *error);
 void rf_column_shrink(rf_column *column);
 
 int64_t rf_column_null_count(const rf_column *column);
+/* Of a list or fixed list. */
+bool rf_all_have_length(const rf_column *list, int64_t length);
 /* The bytes that the rows take, at every level. */
 int64_t rf_column_bytes(const rf_column *column);
 
 static inline bool rf_column_is_null(const rf_column *column, int64_t row)
 {
     return column->valid.data && !column->valid.data[row];
+}
+
+/* Where a row of a list or fixed list starts among the items. */
+static inline int64_t rf_first_item(const rf_column *list, int64_t row)
+{
+    return rf_is_list(list->type) ? list->offsets.int64s[row] : row * list->type->list_size;
 }
 
 /* The bytes or items that the rows of a column with offsets hold. */

@@ -1,35 +1,39 @@
-/* Only leaves change. The fields of a null struct and the items of a null fixed list are null
- * themselves and a null list is empty, so a nested column just loses its validity. */
+/* Only leaves and tensors change. The fields of a null struct and the items of a null fixed list
+ * are null themselves and a null list is empty, so a nested column just loses its validity. */
 #include "column/dense.h"
 
 #include <stdio.h>
 #include <string.h>
 
+#include "column/cast.h"
 #include "column/decimal.h"
+#include "column/extension.h"
+#include "column/take.h"
 
-const rf_type *rf_dense_type(rf_arena *arena, const rf_type *type)
+/* A tensor as a list for each of the user's axes. */
+static const rf_type *shaped_type(rf_arena *arena, const rf_type *type)
+{
+    const rf_tensor *tensor = rf_tensor_of(type);
+    type = rf_leaf_type(type);
+    for (int32_t axis = tensor->rank - 1; axis >= 0; axis--) {
+        const int32_t size = tensor->shape[tensor->permutation[axis]];
+        type = size < 0 ? rf_type_list(arena, type) : rf_type_fixed_list(arena, type, size);
+    }
+    return type;
+}
+
+static const rf_type *dense_values(rf_arena *arena, const rf_type *type)
 {
     if (type->kind == RF_DECIMAL)
         return rf_type_of(RF_FLOAT64);
-    rf_field *fields = NULL;
-    for (int32_t i = 0; i < type->field_count; i++) {
-        const rf_type *dense = rf_dense_type(arena, type->fields[i].type);
-        if (!dense)
-            return NULL;
-        if (dense == type->fields[i].type)
-            continue;
-        if (!fields) {
-            if (!(fields = rf_arena_alloc(arena, (size_t)type->field_count, sizeof *fields)))
-                return NULL;
-            memcpy(fields, type->fields, (size_t)type->field_count * sizeof *fields);
-        }
-        fields[i].type = dense;
-    }
-    if (!fields)
-        return type;
-    rf_type changed = *type;
-    changed.fields = fields;
-    return rf_type_new(arena, &changed);
+    type = rf_tensor_of(type) ? shaped_type(arena, type) : type;
+    return type ? rf_type_map_fields(arena, type, dense_values) : NULL;
+}
+
+const rf_type *rf_dense_type(rf_arena *arena, const rf_type *type)
+{
+    type = dense_values(arena, type);
+    return type ? rf_type_without_extensions(arena, type) : NULL;
 }
 
 /* ---- The error ---- */
@@ -159,9 +163,84 @@ static rf_status densify_leaf(rf_column *column, const rf_type *dense, const fie
     return status;
 }
 
+/* For each of the user's cells in a row, where it is stored. */
+static void list_stored_cells(const rf_tensor *tensor, uint32_t *cells)
+{
+    int64_t strides[RF_MAX_TENSOR_RANK], count = 1;
+    for (int32_t axis = tensor->rank - 1; axis >= 0; count *= tensor->shape[axis--])
+        strides[axis] = count;
+    cells[0] = 0;
+    count = 1;
+    for (int32_t axis = tensor->rank - 1; axis >= 0; axis--) {
+        const int32_t stored = tensor->permutation[axis];
+        for (int64_t i = count; i < count * tensor->shape[stored]; i++)
+            cells[i] = (uint32_t)(cells[i - count] + strides[stored]);
+        count *= tensor->shape[stored];
+    }
+}
+
+static rf_status transpose_cells(const rf_column *column, rf_column *out, rf_error *error)
+{
+    const int64_t size = column->type->list_size;
+    rf_buffer cells = {0};
+    RF_TRY(rf_buffer_reserve(&cells, (size_t)size * sizeof(uint32_t), 0, error));
+    list_stored_cells(rf_tensor_of(column->type), (uint32_t *)cells.data);
+    rf_status status = RF_OK;
+    for (int64_t row = 0; status == RF_OK && row < column->length; row++) {
+        rf_column one;
+        status = rf_column_slice(column->children, row * size, size, &one, error);
+        if (status == RF_OK)
+            status = rf_take(out, &one, (uint32_t *)cells.data, size, error);
+        rf_column_free(&one);
+    }
+    rf_buffer_release(&cells);
+    return status;
+}
+
+/* Moves the cells of a tensor in one fixed list into `shaped`, which has a list for each axis. */
+static rf_status unflatten(rf_column *column, rf_column *shaped, rf_error *error)
+{
+    for (int64_t length = column->length; shaped->children; shaped = shaped->children) {
+        shaped->length = length;
+        length *= shaped->type->list_size;
+    }
+    if (rf_tensor_of(column->type)->is_permuted && column->children->length > 0) {
+        RF_TRY(rf_column_init(shaped, column->children->type, error));
+        return transpose_cells(column, shaped, error);
+    }
+    *shaped = *column->children;
+    *column->children = (rf_column){0};
+    return RF_OK;
+}
+
+static rf_status shape_tensor(rf_column *column, const rf_type *dense, rf_error *error)
+{
+    rf_column shaped = {0};
+    const bool is_flat = column->type->kind == RF_FIXED_LIST;
+    rf_status status =
+        is_flat ? rf_column_init(&shaped, dense, error) : rf_cast(column, dense, &shaped, error);
+    if (status == RF_OK && is_flat)
+        status = unflatten(column, &shaped, error);
+    rf_column_free(status == RF_OK ? column : &shaped);
+    if (status == RF_OK)
+        *column = shaped;
+    return status;
+}
+
+static rf_status check_padded(const rf_column *column, rf_error *error)
+{
+    if (column->length == 0 || rf_all_have_length(column, rf_first_item(column, 1)))
+        return RF_OK;
+    return rf_fail(error, RF_INVALID,
+                   "its rows were padded, but no longer have one length. Apply pad last.");
+}
+
 static rf_status densify(rf_column *column, const rf_type *dense, const field_path *path,
                          rf_error *error)
 {
+    if ((rf_tensor_of(column->type) && shape_tensor(column, dense, error) != RF_OK) ||
+        (dense->padded && check_padded(column, error) != RF_OK))
+        return rf_error_prefix(error, "column \"%.200s\"", path ? path->name : "");
     if (dense->kind < RF_LIST)
         return densify_leaf(column, dense, path ? path : &(field_path){.name = ""}, error);
     column->type = dense;

@@ -4,7 +4,8 @@
 
 #include "column/column.h"
 
-/* `type` with decimals as float64; `type` itself if it has none. NULL when memory is short. */
+/* `type` with decimals as float64 and tensors as nested lists; `type` itself if that changes
+ * nothing. NULL when memory is short. */
 const rf_type *rf_dense_type(rf_arena *arena, const rf_type *type);
 
 /* Rewrites a table in place as `dense`, its rf_dense_type: nulls are filled in or refused by the

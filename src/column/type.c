@@ -90,12 +90,27 @@ static bool copy_text(rf_arena *arena, const char **text)
     return *text != NULL;
 }
 
+/* Those with no metadata at all are static. */
+static bool copy_extension(rf_arena *arena, const rf_extension **extension)
+{
+    const rf_extension *from = *extension;
+    if (!from || !from->metadata)
+        return true;
+    rf_extension *copy = rf_arena_alloc(arena, 1, sizeof *copy);
+    if (!copy)
+        return false;
+    *copy = *from;
+    *extension = copy;
+    copy->metadata = rf_arena_text(arena, from->metadata, from->metadata_size);
+    return copy->metadata && copy_text(arena, &copy->name);
+}
+
 const rf_type *rf_type_copy(rf_arena *arena, const rf_type *type)
 {
     if (type == &kinds[type->kind].type)
         return type;
     rf_type *copy = nest(arena, type, type->fields, type->field_count);
-    if (!copy || !copy_text(arena, &copy->zone) || !copy_text(arena, &copy->extension) ||
+    if (!copy || !copy_text(arena, &copy->zone) || !copy_extension(arena, &copy->extension) ||
         !copy_text(arena, &copy->problem))
         return NULL;
     for (int32_t i = 0; i < type->field_count; i++) {
@@ -105,6 +120,29 @@ const rf_type *rf_type_copy(rf_arena *arena, const rf_type *type)
             return NULL;
     }
     return copy;
+}
+
+const rf_type *rf_type_map_fields(rf_arena *arena, const rf_type *type,
+                                  const rf_type *(*change)(rf_arena *, const rf_type *))
+{
+    const rf_type *result = type;
+    for (int32_t i = 0; i < type->field_count; i++) {
+        const rf_type *changed = change(arena, type->fields[i].type);
+        if (changed == type->fields[i].type)
+            continue;
+        if (result == type)
+            result = nest(arena, type, type->fields, type->field_count);
+        if (!changed || !result)
+            return NULL;
+        ((rf_field *)result->fields)[i].type = changed;
+    }
+    return result;
+}
+
+bool rf_tensors_conflict(const rf_type *a, const rf_type *b)
+{
+    return a->kind == RF_FIXED_LIST && b->kind == RF_FIXED_LIST && rf_tensor_of(a) &&
+           rf_tensor_of(b) && memcmp(rf_tensor_of(a), rf_tensor_of(b), sizeof(rf_tensor)) != 0;
 }
 
 static bool same_text(const char *a, const char *b)
@@ -143,7 +181,8 @@ bool rf_type_equal(const rf_type *a, const rf_type *b)
     case RF_MAP:
         return same_fields(rf_item_type(a), rf_item_type(b), false);
     case RF_FIXED_LIST:
-        return a->list_size == b->list_size && same_fields(a, b, false);
+        return a->list_size == b->list_size && !rf_tensors_conflict(a, b) &&
+               same_fields(a, b, false);
     case RF_UNREADABLE:
         return false;
     default:
@@ -169,6 +208,18 @@ RF_PRINTF(2) static void add_text(rf_type_text *name, const char *format, ...)
     va_end(arguments);
 }
 
+static void add_axes(rf_type_text *name, const char *label, const int32_t *axes, int32_t rank)
+{
+    for (int32_t i = 0; i < rank; i++)
+        add_text(name, "%s%d%s", i ? ", " : label, axes[i], i == rank - 1 ? "]" : "");
+}
+
+static void add_shape(rf_type_text *name, const rf_tensor *tensor)
+{
+    add_axes(name, ", shape=[", tensor->shape, tensor->rank);
+    add_axes(name, ", permutation=[", tensor->permutation, tensor->is_permuted ? tensor->rank : 0);
+}
+
 static void add_type(rf_type_text *name, const rf_type *type)
 {
     static const char *const units[] = {"s", "ms", "us", "ns"};
@@ -190,6 +241,8 @@ static void add_type(rf_type_text *name, const rf_type *type)
         }
         if (type->kind == RF_FIXED_LIST)
             add_text(name, ", %d", type->list_size);
+        if (type->kind == RF_FIXED_LIST && rf_tensor_of(type))
+            add_shape(name, rf_tensor_of(type));
         add_text(name, ">");
     }
 }

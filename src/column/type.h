@@ -3,6 +3,7 @@
 #define RF_COLUMN_TYPE_H
 
 #include "base/memory.h"
+#include "base/slice.h"
 
 /* Bounds every recursion over types and columns. */
 enum { RF_MAX_NESTING = 100 };
@@ -38,6 +39,22 @@ typedef enum rf_kind {
 
 typedef enum rf_time_unit { RF_SECONDS, RF_MILLIS, RF_MICROS, RF_NANOS } rf_time_unit;
 
+enum { RF_MAX_TENSOR_RANK = 30 };
+
+typedef struct rf_tensor {
+    int32_t rank;                            /* 0: not a tensor. */
+    int32_t shape[RF_MAX_TENSOR_RANK];       /* As stored. The first is -1 if rows differ in it. */
+    int32_t permutation[RF_MAX_TENSOR_RANK]; /* The stored axis that each of the user's is. */
+    int32_t is_permuted; /* Not a bool, so that there is no padding to compare. */
+} rf_tensor;
+
+/* See column/extension.h. */
+typedef struct rf_extension {
+    const char *name, *metadata; /* The metadata is any bytes and a NUL, or NULL in a static. */
+    size_t metadata_size;
+    rf_tensor tensor;
+} rf_extension;
+
 typedef struct rf_type rf_type;
 
 typedef struct rf_field {
@@ -52,11 +69,12 @@ struct rf_type {
     int32_t list_size; /* Of a fixed list. */
     int32_t precision, scale;
     rf_time_unit unit;
-    bool large;            /* Arrow sees 64-bit offsets. In memory they always are. */
-    bool zone_unstated;    /* A timestamp without a zone that may well be in UTC, as INT96 is. */
-    const char *zone;      /* Of a timestamp, or NULL. */
-    const char *extension; /* "arrow.uuid", "arrow.json" or NULL. */
-    int32_t field_count;   /* 1 for a list, map or fixed list. */
+    bool large;         /* Arrow sees 64-bit offsets. In memory they always are. */
+    bool zone_unstated; /* A timestamp without a zone that may well be in UTC, as INT96 is. */
+    bool padded;        /* A list that is as long in each row of a batch, and so a dense matrix. */
+    const char *zone;   /* Of a timestamp, or NULL. */
+    const rf_extension *extension; /* Or NULL. */
+    int32_t field_count;           /* 1 for a list, map or fixed list. */
     const rf_field *fields;
     const char *problem;      /* Why it is unreadable: a whole message... */
     rf_status problem_status; /* ...and its status. */
@@ -72,7 +90,14 @@ const rf_type *rf_type_fixed_list(rf_arena *arena, const rf_type *item, int32_t 
 const rf_type *rf_type_struct(rf_arena *arena, const rf_field *fields, int32_t count);
 const rf_type *rf_type_copy(rf_arena *arena, const rf_type *type);
 
-/* Whether values mean the same and lie alike: nullability, `large` and item names may differ. */
+/* `type` with `change` applied to the type of each field; `type` itself if that changes none. */
+const rf_type *rf_type_map_fields(rf_arena *arena, const rf_type *type,
+                                  const rf_type *(*change)(rf_arena *, const rf_type *));
+
+/* Whether both are tensors in a fixed list, in which an item has different places. */
+bool rf_tensors_conflict(const rf_type *a, const rf_type *b);
+/* Whether values mean the same and lie alike: nullability, `large`, `padded`, item names and
+ * extensions that do not conflict may differ. */
 bool rf_type_equal(const rf_type *a, const rf_type *b);
 
 /* The first field of that name, or -1. */
@@ -84,6 +109,11 @@ typedef struct rf_type_text {
 } rf_type_text;
 
 rf_type_text rf_type_name(const rf_type *type);
+
+static inline const rf_tensor *rf_tensor_of(const rf_type *type)
+{
+    return type->extension && type->extension->tensor.rank > 0 ? &type->extension->tensor : NULL;
+}
 
 static inline bool rf_is_signed(const rf_type *type)
 {
@@ -144,6 +174,14 @@ static inline bool rf_has_offsets(const rf_type *type)
 static inline const rf_type *rf_item_type(const rf_type *type)
 {
     return type->fields[0].type;
+}
+
+/* What lies inside all of a type's lists. */
+static inline const rf_type *rf_leaf_type(const rf_type *type)
+{
+    while (rf_holds_items(type))
+        type = rf_item_type(type);
+    return type;
 }
 
 #endif

@@ -88,9 +88,12 @@ static rf_status apply(const char *json, const rf_dataset *dataset, rf_arena *ar
         const int32_t field = rf_field_index_find(&index, preprocessor.fitted[i].name);
         columns[field < 0 ? count++ : (size_t)field] = preprocessor.fitted[i];
     }
-    const rf_query query = {.columns = columns, .column_count = count};
-    if (rf_dataset_query(dataset, &query, NULL, result, error) != RF_OK)
+    const rf_scope scope = {dataset->source->schema, dataset->program, .casts_keep_unit = preprocessor.version == 1};
+    rf_program *program;
+    if (rf_program_compile(&scope, columns, count, &program, error) != RF_OK)
         return rf_error_prefix(error, "preprocessor");
+    RF_TRY(rf_dataset_with_program(dataset, program, result, error));
+    (*result)->bytes_read = dataset->bytes_read;
     return RF_OK;
 }
 

@@ -27,7 +27,7 @@ rf_status rf_dataset_query(const rf_dataset *dataset, const rf_query *query, con
 {
     assert(!dataset->copy_columns);
     const rf_scope scope = {dataset->source->schema, dataset->program, query->tables,
-                            query->table_count};
+                            .table_count = query->table_count};
     rf_program *program = NULL;
     rf_dataset *made = NULL;
     RF_TRY(rf_program_compile(&scope, query->columns, query->column_count, &program, error));

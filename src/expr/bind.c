@@ -308,6 +308,9 @@ static rf_status bind_root(walker *w, const rf_syntax *root, bool predicate, rf_
         return rf_refuse(&context, expr, "a boolean for each row");
     if (predicate)
         RF_TRY(rf_convert(&context, expr, rf_type_of(RF_BOOL)));
+    /* Functions work on how a type is stored, so their results claim no more than that. */
+    if (root->kind != RF_SYNTAX_NAME && root->kind != RF_SYNTAX_FIELD)
+        RF_TRY(rf_drop_extensions(&context, expr));
     return rf_broadcast(&context, expr);
 }
 
@@ -320,7 +323,7 @@ rf_status rf_bind_output(const rf_symbols *symbols, const rf_output *output, boo
     const uint64_t salts =
         rf_hash_bytes(symbols->inherited_draws, output->name, strlen(output->name));
     walker w = {
-        symbols, {symbols->graph, text, symbols->requests, salts, .blamed = -1}, .error = error};
+        symbols, {symbols->graph, text, symbols->requests, salts, .blamed = -1, symbols->casts_keep_unit}, .error = error};
     const rf_syntax *root;
     rf_bound_expr expr = {0};
     rf_status status = rf_parse(text, &w.scratch, &root, error);

@@ -8,6 +8,7 @@
 
 #include "base/utf8.h"
 #include "column/cast.h"
+#include "column/extension.h"
 #include "column/numbers.h"
 
 /* ---- Making nodes ---- */
@@ -84,6 +85,14 @@ rf_status rf_emit(rf_bind_context *context, const rf_type *type, const void *set
     return is_constant_call(context->result.node) ? fold(context) : RF_OK;
 }
 
+const rf_type *rf_list_like(const rf_bind_context *context, const rf_type *list, const rf_type *item)
+{
+    rf_type *made = (rf_type *)rf_type_list(rf_bind_arena(context), item);
+    if (made)
+        made->padded = list->padded;
+    return made;
+}
+
 static const rf_type *like_list(const rf_bind_context *context, const rf_type *list,
                                 const rf_type *item)
 {
@@ -91,7 +100,7 @@ static const rf_type *like_list(const rf_bind_context *context, const rf_type *l
         return NULL;
     if (list->kind == RF_FIXED_LIST)
         return rf_type_fixed_list(rf_bind_arena(context), item, list->list_size);
-    return rf_type_list(rf_bind_arena(context), item);
+    return rf_list_like(context, list, item);
 }
 
 /* NULL when memory is short. */
@@ -213,19 +222,18 @@ rf_status rf_convert_items(const rf_bind_context *context, rf_bound_expr *expr, 
     return rf_convert(context, expr, with_leaf(context, expr->node->type, item));
 }
 
+rf_status rf_drop_extensions(const rf_bind_context *context, rf_bound_expr *expr)
+{
+    const rf_type *plain = rf_type_without_extensions(rf_bind_arena(context), expr->node->type);
+    return plain == expr->node->type ? RF_OK : replace(context, "cast", expr, plain);
+}
+
 rf_status rf_broadcast(const rf_bind_context *context, rf_bound_expr *expr)
 {
     return expr->node->constant ? replace(context, "each row", expr, expr->node->type) : RF_OK;
 }
 
 /* ---- Types ---- */
-
-const rf_type *rf_leaf_type(const rf_type *type)
-{
-    while (rf_is_sequence(type))
-        type = rf_item_type(type);
-    return type;
-}
 
 bool rf_is_numeric(const rf_type *type)
 {

@@ -19,6 +19,7 @@ typedef struct rf_binder {
     struct rf_fit_requests *requests; /* NULL unless a preprocessor is being fitted. */
     uint64_t draw_salts;              /* The generator of its calls' salts. */
     int32_t blamed;                   /* After a failure, where in `source` it lies, or -1. */
+    bool casts_keep_unit; /* See rf_scope. */
     bool lengths_differ;              /* The failure is about the lengths of matrices. */
 } rf_binder;
 
@@ -50,6 +51,7 @@ rf_status rf_apply(const rf_bind_context *context, const char *name, rf_bound_ex
 rf_status rf_convert(const rf_bind_context *context, rf_bound_expr *expr, const rf_type *type);
 rf_status rf_convert_items(const rf_bind_context *context, rf_bound_expr *expr,
                            const rf_type *item);
+rf_status rf_drop_extensions(const rf_bind_context *context, rf_bound_expr *expr);
 /* Gives a constant a row for each row. */
 rf_status rf_broadcast(const rf_bind_context *context, rf_bound_expr *expr);
 
@@ -62,8 +64,8 @@ static inline void rf_swap_arguments(rf_bind_context *context)
 
 /* ---- Types ---- */
 
-/* What lies inside all of a type's lists. */
-const rf_type *rf_leaf_type(const rf_type *type);
+/* A list of `item` that is padded if `list` is. NULL when memory is short. */
+const rf_type *rf_list_like(const rf_bind_context *context, const rf_type *list, const rf_type *item);
 /* The type that holds both, as in NumPy, or NULL. */
 const rf_type *rf_promote(const rf_type *a, const rf_type *b);
 bool rf_is_numeric(const rf_type *type); /* Also decimals and the null type. */

@@ -41,14 +41,14 @@ int64_t rf_fixed_bytes(const rf_type *type)
     return bytes > RF_MAX_RESULT_BYTES ? RF_MAX_RESULT_BYTES + 1 : (int64_t)bytes;
 }
 
-static rf_status check_result_size(const rf_type *type, int64_t rows, rf_error *error)
+rf_status rf_check_result_size(const rf_type *type, rf_int128 count, rf_error *error)
 {
-    if ((rf_int128)rows * rf_fixed_bytes(type) <= RF_MAX_RESULT_BYTES)
+    if (count <= RF_MAX_RESULT_BYTES / rf_max(rf_fixed_bytes(type), 1))
         return RF_OK;
     return rf_fail(error, RF_UNSUPPORTED,
-                   "%" PRId64 " values of %s are past the size limit of 8 GiB for a result. Use a "
+                   "%.0f values of %s are past the size limit of 8 GiB for a result. Use a "
                    "smaller batch.",
-                   rows, rf_type_name(type).text);
+                   (double)count, rf_type_name(type).text);
 }
 
 rf_status rf_make_values(rf_column *out, int64_t count, rf_error *error)
@@ -226,7 +226,7 @@ static rf_status run_level(const rf_call *call, rf_column *out, rf_error *error)
     const rf_function *function = call->node->function;
     if (call->rows == 0)
         return RF_OK;
-    RF_TRY(check_result_size(out->type, call->rows, error));
+    RF_TRY(rf_check_result_size(out->type, call->rows, error));
     const rf_column *shape = NULL;
     for (int i = 0; i < function->mapped; i++)
         shape = rf_is_sequence(call->args[i]->type) ? call->args[i] : shape;

@@ -71,12 +71,6 @@ static inline bool rf_is_sequence(const rf_type *type)
     return rf_is_list(type) || type->kind == RF_FIXED_LIST;
 }
 
-/* Where a row of a list or fixed list starts among the items. */
-static inline int64_t rf_first_item(const rf_column *list, int64_t row)
-{
-    return rf_is_list(list->type) ? list->offsets.int64s[row] : row * list->type->list_size;
-}
-
 /* The values inside all of a column's lists. */
 static inline const rf_column *rf_leaf_column(const rf_column *column)
 {
@@ -100,6 +94,8 @@ static inline uint64_t rf_draw_state(const rf_call *call, int64_t row)
 
 /* The bytes of a row, without the contents of strings and lists. */
 int64_t rf_fixed_bytes(const rf_type *type);
+/* Fails if that many values are past RF_MAX_RESULT_BYTES. */
+rf_status rf_check_result_size(const rf_type *type, rf_int128 count, rf_error *error);
 /* Makes room for exactly `count` flat values. */
 rf_status rf_make_values(rf_column *out, int64_t count, rf_error *error);
 /* Makes `out`, which has no rows, the same as `from`, sharing its buffers. */

@@ -42,7 +42,7 @@ static rf_status gather_tables(rf_program *program, const rf_scope *scope, rf_er
 static rf_status open_symbols(rf_program *program, const rf_scope *scope, rf_arena *scratch,
                               rf_symbols *symbols, rf_error *error)
 {
-    *symbols = (rf_symbols){&program->graph, .columns = scope->source};
+    *symbols = (rf_symbols){&program->graph, .columns = scope->source, .casts_keep_unit = scope->casts_keep_unit};
     if (scope->upstream) {
         program->upstream = rf_program_retain(scope->upstream);
         symbols->columns = scope->upstream->output_type;

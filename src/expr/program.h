@@ -18,6 +18,8 @@ typedef struct rf_scope {
     const rf_program *upstream;
     const rf_table *tables;
     size_t table_count;
+    /* A time that is cast to its own kind stays as it is, as in preprocessors of version 1. */
+    bool casts_keep_unit;
 } rf_scope;
 
 /* `outputs` NULL: every name in scope. */

@@ -31,6 +31,7 @@ typedef struct rf_symbols {
     size_t table_count;
     struct rf_fit_requests *requests; /* As in rf_binder. */
     size_t inherited_draws;           /* The upstream programs' calls that draw. */
+    bool casts_keep_unit; /* See rf_scope. */
 } rf_symbols;
 
 /* A failure suggests the nearest name. */

@@ -5,9 +5,18 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "column/extension.h"
 
 enum { MESSAGE_KIND = 1, MESSAGE_HEADER = 2, MESSAGE_IS_SCHEMA = 1, SCHEMA_FIELDS = 1 };
-enum { FIELD_NAME = 0, FIELD_KIND = 2, FIELD_TYPE, FIELD_DICTIONARY, FIELD_CHILDREN };
+enum {
+    FIELD_NAME = 0,
+    FIELD_KIND = 2,
+    FIELD_TYPE,
+    FIELD_DICTIONARY,
+    FIELD_CHILDREN,
+    FIELD_METADATA
+};
+enum { PAIR_KEY, PAIR_VALUE };
 enum { DECIMAL_BITS = 2, TIMESTAMP_ZONE = 1, FIRST_SLOT = 0 };
 enum { LEAST_FIELD_BYTES = 12 }; /* Its place in a vector, its table and its type's offset. */
 
@@ -15,10 +24,12 @@ typedef struct flatbuffer {
     const uint8_t *data;
     int64_t size;
     bool damaged;
+    int64_t budget; /* For metadata, at which many fields may point. */
 } flatbuffer;
 
 typedef struct visit {
     rf_hint hint;
+    rf_slice extension_name, extension_metadata;
     int64_t children; /* Where the vector of them lies. */
 } visit;
 
@@ -82,6 +93,84 @@ static void copy_zone(rf_slice zone, rf_hint *hint)
     memcpy(hint->zone, zone.data, zone.size);
 }
 
+rf_arrow_type rf_arrow_type_of(const rf_type *type)
+{
+    const int32_t bits = 8 * (type->kind == RF_FIXED_BINARY ? 0 : type->width);
+    const int32_t unit = (int32_t)type->unit;
+    if (rf_is_integer(type))
+        return (rf_arrow_type){RF_ARROW_INT, 2, {bits, rf_is_signed(type)}};
+    if (rf_is_float(type))
+        return (rf_arrow_type){RF_ARROW_FLOAT, 1, {(int32_t)type->kind - RF_FLOAT16}};
+    switch (type->kind) {
+    case RF_BOOL:
+        return (rf_arrow_type){.kind = RF_ARROW_BOOL};
+    case RF_DATE:
+        return (rf_arrow_type){RF_ARROW_DATE, 1, {0}};
+    case RF_TIME:
+        return (rf_arrow_type){RF_ARROW_TIME, 2, {unit, bits}};
+    case RF_TIMESTAMP:
+        return (rf_arrow_type){RF_ARROW_TIMESTAMP, type->zone ? 2 : 1, {unit}};
+    case RF_DURATION:
+        return (rf_arrow_type){RF_ARROW_DURATION, 1, {unit}};
+    case RF_DECIMAL:
+        return (rf_arrow_type){RF_ARROW_DECIMAL, 3, {type->precision, type->scale, bits}};
+    case RF_FIXED_BINARY:
+        return (rf_arrow_type){RF_ARROW_FIXED_BINARY, 1, {type->width}};
+    case RF_STRING:
+        return (rf_arrow_type){.kind = type->large ? RF_ARROW_LARGE_STRING : RF_ARROW_STRING};
+    case RF_BINARY:
+        return (rf_arrow_type){.kind = type->large ? RF_ARROW_LARGE_BINARY : RF_ARROW_BINARY};
+    case RF_LIST:
+        return (rf_arrow_type){.kind = type->large ? RF_ARROW_LARGE_LIST : RF_ARROW_LIST};
+    case RF_MAP:
+        return (rf_arrow_type){.kind = RF_ARROW_MAP};
+    case RF_FIXED_LIST:
+        return (rf_arrow_type){RF_ARROW_FIXED_LIST, 1, {type->list_size}};
+    case RF_STRUCT:
+        return (rf_arrow_type){.kind = RF_ARROW_STRUCT};
+    default:
+        return (rf_arrow_type){.kind = RF_ARROW_NULL};
+    }
+}
+
+static rf_slice find_metadata(flatbuffer *buffer, int64_t field, const char *key)
+{
+    const int64_t vector = follow(buffer, field, FIELD_METADATA);
+    const int64_t count = vector ? load(buffer, vector, 4) : 0;
+    for (int64_t at = vector + 4; at < vector + 4 + 4 * count && !buffer->damaged; at += 4) {
+        const int64_t pair = at + load(buffer, at, 4);
+        const rf_slice name = string(buffer, pair, PAIR_KEY);
+        const bool found = name.size == strlen(key) && memcmp(name.data, key, name.size) == 0;
+        const rf_slice value = found ? string(buffer, pair, PAIR_VALUE) : (rf_slice){0};
+        buffer->budget -= 1 + (int64_t)value.size;
+        buffer->damaged |= buffer->budget < 0;
+        if (found)
+            return value;
+    }
+    return (rf_slice){0};
+}
+
+static int32_t read_parameter(flatbuffer *buffer, uint32_t kind, int64_t type)
+{
+    switch (kind) {
+    case RF_ARROW_INT:
+    case RF_ARROW_FIXED_BINARY:
+    case RF_ARROW_FIXED_LIST:
+        return scalar(buffer, type, FIRST_SLOT, 4, 0);
+    case RF_ARROW_FLOAT:
+    case RF_ARROW_TIMESTAMP:
+        return scalar(buffer, type, FIRST_SLOT, 2, 0);
+    case RF_ARROW_DATE:
+    case RF_ARROW_TIME:
+    case RF_ARROW_DURATION:
+        return scalar(buffer, type, FIRST_SLOT, 2, RF_MILLIS);
+    case RF_ARROW_DECIMAL:
+        return scalar(buffer, type, DECIMAL_BITS, 4, 128);
+    default:
+        return 0;
+    }
+}
+
 static visit read_field(flatbuffer *buffer, int64_t field)
 {
     visit read = {.hint.name_hash = rf_hint_hash(string(buffer, field, FIELD_NAME))};
@@ -90,13 +179,11 @@ static visit read_field(flatbuffer *buffer, int64_t field)
     const int64_t type = follow(buffer, field, FIELD_TYPE);
     read.children = follow(buffer, field, FIELD_CHILDREN);
     read.hint.kind = (uint32_t)scalar(buffer, field, FIELD_KIND, 1, RF_ARROW_NONE);
-    if (read.hint.kind == RF_ARROW_FIXED_LIST)
-        read.hint.parameter = scalar(buffer, type, FIRST_SLOT, 4, 0);
-    else if (read.hint.kind == RF_ARROW_DURATION)
-        read.hint.parameter = scalar(buffer, type, FIRST_SLOT, 2, RF_MILLIS);
-    else if (read.hint.kind == RF_ARROW_DECIMAL)
-        read.hint.parameter = scalar(buffer, type, DECIMAL_BITS, 4, 128);
-    else if (read.hint.kind == RF_ARROW_TIMESTAMP)
+    read.hint.parameter = read_parameter(buffer, read.hint.kind, type);
+    read.extension_name = find_metadata(buffer, field, RF_EXTENSION_NAME_KEY);
+    if (read.extension_name.size > 0)
+        read.extension_metadata = find_metadata(buffer, field, RF_EXTENSION_METADATA_KEY);
+    if (read.hint.kind == RF_ARROW_TIMESTAMP)
         copy_zone(string(buffer, type, TIMESTAMP_ZONE), &read.hint);
     return read;
 }
@@ -184,6 +271,24 @@ static size_t decode_base64(rf_slice text, uint8_t *out)
     return seen & NO_DIGIT ? 0 : text.size * 3 / 4;
 }
 
+static void add_hints(const visits *all, rf_builder *hints)
+{
+    size_t text_at = all->count * sizeof(rf_hint);
+    for (const visit *field = all->items; field < all->items + all->count; field++) {
+        rf_hint hint = field->hint;
+        hint.extension_at = (uint32_t)text_at;
+        text_at += hint.extension_name_size = (uint32_t)field->extension_name.size;
+        text_at += hint.extension_metadata_size = (uint32_t)field->extension_metadata.size;
+        rf_builder_add(hints, &hint, sizeof hint);
+    }
+    for (const visit *field = all->items; field < all->items + all->count; field++) {
+        if (field->extension_name.size > 0)
+            rf_builder_add(hints, field->extension_name.data, field->extension_name.size);
+        if (field->extension_metadata.size > 0)
+            rf_builder_add(hints, field->extension_metadata.data, field->extension_metadata.size);
+    }
+}
+
 rf_status rf_hints_read(rf_slice text, rf_builder *hints, rf_error *error)
 {
     if (text.size == 0)
@@ -192,13 +297,14 @@ rf_status rf_hints_read(rf_slice text, rf_builder *hints, rf_error *error)
     if (!bytes)
         return rf_out_of_memory(error);
     flatbuffer buffer = {.data = bytes, .size = (int64_t)decode_base64(text, bytes)};
+    buffer.budget = rf_min(4 * buffer.size, INT32_MAX);
     visits all = {0};
     const rf_status status = visit_fields(&buffer, &all, error);
     bool useful = false;
     for (size_t i = 0; i < all.count && status == RF_OK && !buffer.damaged && !useful; i++)
-        useful = adds_something(&all.items[i].hint);
-    for (size_t i = 0; i < all.count && useful; i++)
-        rf_builder_add(hints, &all.items[i].hint, sizeof(rf_hint));
+        useful = adds_something(&all.items[i].hint) || all.items[i].extension_name.size > 0;
+    if (useful)
+        add_hints(&all, hints);
     rf_free(all.items);
     rf_free(bytes);
     return status;
@@ -223,4 +329,28 @@ rf_hint rf_hint_child(rf_slice hints, const rf_hint *parent, uint32_t index)
     if (index >= parent->child_count)
         return (rf_hint){0};
     return hint_at(hints, (uint64_t)parent->first_child + index);
+}
+
+static bool describes(rf_slice hints, const rf_hint *hint, const rf_type *type)
+{
+    const rf_arrow_type arrow = rf_arrow_type_of(type);
+    bool same = hint->kind == arrow.kind && hint->child_count == (uint32_t)type->field_count &&
+                hint->parameter == arrow.numbers[arrow.kind == RF_ARROW_DECIMAL ? DECIMAL_BITS : 0];
+    for (int32_t i = 0; same && i < type->field_count; i++) {
+        const rf_hint child = rf_hint_child(hints, hint, (uint32_t)i);
+        same = describes(hints, &child, type->fields[i].type);
+    }
+    return same;
+}
+
+rf_status rf_hint_extend(rf_slice hints, const rf_hint *hint, rf_arena *arena, const rf_type **type,
+                         rf_error *error)
+{
+    const size_t metadata_at = (size_t)hint->extension_at + hint->extension_name_size;
+    if (hint->extension_name_size == 0 ||
+        metadata_at + hint->extension_metadata_size > hints.size || !describes(hints, hint, *type))
+        return RF_OK;
+    return rf_type_extend(
+        arena, (rf_slice){hints.data + hint->extension_at, hint->extension_name_size},
+        (rf_slice){hints.data + metadata_at, hint->extension_metadata_size}, type, error);
 }

@@ -36,12 +36,22 @@ typedef enum rf_arrow_kind {
     RF_ARROW_LARGE_LIST_VIEW = 26
 } rf_arrow_kind;
 
+typedef struct rf_arrow_type {
+    rf_arrow_kind kind;
+    int count;
+    int32_t numbers[3]; /* The members of its table. */
+} rf_arrow_type;
+
+rf_arrow_type rf_arrow_type_of(const rf_type *type);
+
 /* One field. Hints are saved as they lie, so there is no padding and users check each member. */
 typedef struct rf_hint {
     uint32_t kind;      /* An rf_arrow_kind. */
-    int32_t parameter;  /* A fixed list's size, a decimal's bits or a duration's unit. */
+    int32_t parameter;  /* A decimal's bits, or else the first number of its Arrow type. */
     uint32_t name_hash; /* rf_hint_hash of the name. */
     uint32_t first_child, child_count;
+    uint32_t extension_at; /* Where its name and then its metadata lie, after all hints. */
+    uint32_t extension_name_size, extension_metadata_size;
     char zone[44]; /* Padded with NULs. */
 } rf_hint;
 
@@ -53,5 +63,9 @@ rf_status rf_hints_read(rf_slice text, rf_builder *hints, rf_error *error);
 rf_hint rf_hint_child(rf_slice hints, const rf_hint *parent, uint32_t index);
 rf_hint rf_hint_root(rf_slice hints);
 uint32_t rf_hint_hash(rf_slice name);
+
+/* Gives `*type` the hint's extension, if it has one and Parquet kept its storage type. */
+rf_status rf_hint_extend(rf_slice hints, const rf_hint *hint, rf_arena *arena, const rf_type **type,
+                         rf_error *error);
 
 #endif

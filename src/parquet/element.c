@@ -1,6 +1,7 @@
 /* Annotations to types. Where the specification leaves a choice, it is made as pyarrow makes it. */
 #include "parquet/element.h"
 
+#include "column/extension.h"
 #include <string.h>
 
 #include "base/math.h"
@@ -177,10 +178,11 @@ static bool annotate(const rf_annotation *note, rf_type *type)
     case RF_LOGICAL_STRING:
         return retype(type, kind == RF_BINARY, *rf_type_of(RF_STRING));
     case RF_LOGICAL_JSON:
-        return retype(type, kind == RF_BINARY, (rf_type){RF_STRING, .extension = "arrow.json"});
+        return retype(type, kind == RF_BINARY,
+                      (rf_type){RF_STRING, .extension = &rf_json_extension});
     case RF_LOGICAL_UUID:
         return retype(type, kind == RF_FIXED_BINARY && width == 16,
-                      (rf_type){RF_FIXED_BINARY, width, .extension = "arrow.uuid"});
+                      (rf_type){RF_FIXED_BINARY, width, .extension = &rf_uuid_extension});
     case RF_LOGICAL_FLOAT16:
         return retype(type, kind == RF_FIXED_BINARY && width == 2, *rf_type_of(RF_FLOAT16));
     case RF_LOGICAL_DATE:

@@ -198,6 +198,8 @@ static rf_status build_value(builder *build, const rf_element *element, const pl
     else
         RF_TRY(build_struct(build, element, at, false));
     at->node->leaf_count = build->next_leaf - at->node->first_leaf;
+    RF_TRY(rf_hint_extend(build->hints, &at->hint, build->arena, &at->field->type, build->error));
+    at->node->type = at->field->type;
     return RF_OK;
 }
 

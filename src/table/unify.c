@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/math.h"
+#include "column/extension.h"
 
 enum { DECIMAL128_DIGITS = 38, DECIMAL256_DIGITS = 76 };
 
@@ -24,7 +25,7 @@ static bool same_text(const char *a, const char *b)
 static bool declares_all(const rf_type *a, const rf_type *b)
 {
     if ((b->large && !a->large) || (a->zone_unstated && !b->zone_unstated) ||
-        (a->extension && !same_text(a->extension, b->extension)))
+        (a->extension && !rf_extension_equal(a->extension, b->extension)))
         return false;
     for (int32_t i = 0; i < a->field_count; i++) {
         const rf_field *ours = &a->fields[i], *theirs = &b->fields[i];
@@ -91,7 +92,7 @@ static const rf_type *unify_bytes(unifier *state, const rf_type *a, const rf_typ
 {
     rf_type both = rf_type_equal(a, b) ? *a : *rf_type_of(RF_BINARY);
     both.large = a->large || b->large;
-    both.extension = same_text(a->extension, b->extension) ? a->extension : NULL;
+    both.extension = rf_extension_equal(a->extension, b->extension) ? a->extension : NULL;
     return keep(state, &both);
 }
 
@@ -101,15 +102,23 @@ static bool unify_fields(unifier *state, const rf_field *a, const rf_field *b, r
     return out->type != NULL;
 }
 
+/* Arrow's tensor takes any item type. Other extensions may know only the one they came with. */
+static const rf_extension *common_extension(const rf_type *a, const rf_type *b)
+{
+    const bool fits = rf_type_equal(a, b) || (a->kind == RF_FIXED_LIST && rf_tensor_of(a));
+    return fits && a->large == b->large && rf_extension_equal(a->extension, b->extension) ? a->extension : NULL;
+}
+
 static const rf_type *unify_lists(unifier *state, const rf_type *a, const rf_type *b)
 {
     rf_field *item = new_fields(state, 1);
-    if (!item || !unify_fields(state, a->fields, b->fields, item))
+    if (!item || (a->list_size == b->list_size && rf_tensors_conflict(a, b)) || !unify_fields(state, a->fields, b->fields, item))
         return NULL;
     const bool alike = a->kind == b->kind && a->list_size == b->list_size;
     return keep(state, &(rf_type){.kind = alike ? a->kind : RF_LIST,
                                   .list_size = alike ? a->list_size : 0,
                                   .large = a->large || b->large,
+                                  .extension = alike ? common_extension(a, b) : NULL,
                                   .field_count = 1,
                                   .fields = item});
 }
@@ -143,7 +152,7 @@ static const rf_type *unify_structs(unifier *state, const rf_type *a, const rf_t
     }
     if ((uneven || count > a->field_count) && !state->missing_as_null)
         return NULL;
-    return keep(state, &(rf_type){.kind = RF_STRUCT, .field_count = count, .fields = fields});
+    return keep(state, &(rf_type){.kind = RF_STRUCT, .extension = common_extension(a, b), .field_count = count, .fields = fields});
 }
 
 static const rf_type *unify(unifier *state, const rf_type *a, const rf_type *b)
@@ -152,6 +161,13 @@ static const rf_type *unify(unifier *state, const rf_type *a, const rf_type *b)
         return a;
     if (a->kind == RF_NULL)
         return b;
+    if (rf_is_flat(a) && !rf_holds_bytes(a) && (a->extension || b->extension)) {
+        a = rf_type_without_extensions(state->arena, a);
+        b = rf_type_without_extensions(state->arena, b);
+        state->out_of_memory |= !a || !b;
+        if (!a || !b)
+            return NULL;
+    }
     if (rf_is_integer(a) && rf_is_integer(b))
         return unify_integers(a, b);
     if (rf_is_float(a) && rf_is_float(b))

@@ -96,7 +96,7 @@ static rf_status read_columns(const rf_json *columns, rf_arena *arena,
         if (!given[i].name || !given[i].expression || !fitted[i].expression)
             return refuse_member("columns", error);
     }
-    *preprocessor = (rf_preprocessor){given, fitted, columns->count};
+    *preprocessor = (rf_preprocessor){given, fitted, .count = columns->count};
     return RF_OK;
 }
 
@@ -112,6 +112,7 @@ rf_status rf_preprocessor_read(const char *json, rf_arena *arena, rf_preprocesso
     RF_TRY(status);
     RF_TRY(check_version(root, error));
     RF_TRY(read_columns(rf_json_get(root, "columns", RF_JSON_ARRAY), arena, preprocessor, error));
+    preprocessor->version = rf_json_get(root, "version", RF_JSON_INTEGER)->integer;
     const char *saved = text_of(root, "checksum");
     if (!saved || strcmp(saved, checksum_of(preprocessor).text) != 0)
         return rf_fail(error, RF_INVALID,

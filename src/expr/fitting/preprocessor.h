@@ -4,12 +4,14 @@
 
 #include "base/memory.h"
 
-enum { RF_PREPROCESSOR_VERSION = 1 };
+/* In version 1, a cast of a time, timestamp or duration to its own kind kept its unit. */
+enum { RF_PREPROCESSOR_VERSION = 2 };
 
 typedef struct rf_preprocessor {
     const rf_output *given;  /* As the user wrote them, so that they can be fitted again. */
     const rf_output *fitted; /* The same names. */
     size_t count;
+    int64_t version; /* Set by reading. */
 } rf_preprocessor;
 
 /* Every output has an expression. */

@@ -11,7 +11,7 @@ enum { RIGHT, LEFT };
 enum { MAX_CUTS = 4 };
 
 typedef struct view {
-    int64_t side; /* Of padding. */
+    int64_t side, multiple; /* Of padding. */
     int64_t cut_count;
     struct {
         int64_t kind, n;
@@ -106,7 +106,7 @@ static rf_status bind_cut(rf_bind_context *context)
     cut(&fixed, context->function->variant, n);
     context->count = 1;
     return rf_emit(context,
-                   rf_is_list(list) ? jagged
+                   rf_is_list(list) ? rf_list_like(context, list, rf_item_type(list))
                                     : rf_type_fixed_list(rf_bind_arena(context), rf_item_type(list),
                                                          (int32_t)fixed.count),
                    &seen, sizeof seen);
@@ -174,15 +174,41 @@ static rf_status run_text_length(const rf_call *call, rf_column *out, rf_error *
 
 /* ---- pad, mask ---- */
 
-static rf_status need_width_and_side(rf_bind_context *context, int32_t side_at, int32_t *width,
-                                     int *side)
+/* Emits pad or mask, whose last two parameters are `side` and `multiple`, over `args`. */
+static rf_status emit_padded(rf_bind_context *context, const rf_bound_expr *args, int32_t count,
+                             const rf_type *item, const char *without_length)
 {
     static const char *const sides[] = {"right", "left", NULL};
-    int64_t n;
-    RF_TRY(rf_need_list(context, &context->args[0]));
-    RF_TRY(rf_need_integer(context, 1, 0, RF_MAX_ROW_VALUES, &n));
-    *width = (int32_t)n;
-    return rf_need_choice(context, side_at, sides, side);
+    const bool to_longest = rf_is_null_literal(&context->args[1]);
+    int64_t width = 0, multiple;
+    int side;
+    if (!to_longest)
+        RF_TRY(rf_need_integer(context, 1, 0, RF_MAX_ROW_VALUES, &width));
+    RF_TRY(rf_need_choice(context, context->count - 2, sides, &side));
+    RF_TRY(rf_need_integer(context, context->count - 1, 1, RF_MAX_ROW_VALUES, &multiple));
+    if (width % multiple != 0)
+        return rf_refuse(context, &context->args[1], "n to be left out when multiple is given");
+    memmove(context->args, args, (size_t)count * sizeof *args);
+    context->count = count;
+    if (!to_longest)
+        return emit_view(context, rf_type_fixed_list(rf_bind_arena(context), item, (int32_t)width), side);
+    /* Cuts are left where they are, so that they are not part of the batch stage. */
+    context->function = rf_find_function(without_length);
+    return rf_emit(context, rf_list_like(context, &(rf_type){.padded = true}, item),
+                   &(view){side, .multiple = multiple}, sizeof(view));
+}
+
+static rf_status padded_width(const rf_call *call, int64_t *width, rf_error *error)
+{
+    const rf_type *type = call->node->type;
+    *width = type->list_size;
+    if (!type->padded)
+        return RF_OK;
+    for (int64_t row = 0; row < call->rows; row++)
+        *width = rf_max(*width, span_of(call, row, false).count);
+    const int64_t multiple = ((const view *)call->node->settings)->multiple;
+    *width = rf_ceil_div(*width, multiple) * multiple;
+    return rf_check_result_size(rf_item_type(type), (rf_int128)call->rows * *width, error);
 }
 
 /* Appends an item that is `fill` throughout. A list in it is empty. With no fill, values are all
@@ -208,17 +234,13 @@ static rf_status append_filler(rf_column *out, const rf_column *fill, int64_t co
 
 static rf_status bind_pad(rf_bind_context *context)
 {
-    int32_t width;
-    int side;
-    RF_TRY(need_width_and_side(context, 3, &width, &side));
+    RF_TRY(rf_need_list(context, &context->args[0]));
     rf_bound_expr both[] = {context->args[0], context->args[2]};
     if (!both[1].node->constant || rf_is_sequence(both[1].node->type))
         return rf_refuse(context, &both[1], "fill to be one constant");
-    context->count = both[1].syntax || rf_leaf_of(both)->kind == RF_NULL ? 2 : 1;
-    RF_TRY(rf_unify(context, both, context->count));
-    memcpy(context->args, both, sizeof both);
-    const rf_type *item = rf_item_type(both[0].node->type);
-    return emit_view(context, rf_type_fixed_list(rf_bind_arena(context), item, width), side);
+    const int32_t count = both[1].syntax || rf_leaf_of(both)->kind == RF_NULL ? 2 : 1;
+    RF_TRY(rf_unify(context, both, count));
+    return emit_padded(context, both, count, rf_item_type(both[0].node->type), "pad without a length");
 }
 
 static rf_status write_padded(const rf_call *call, int64_t row, rf_span *spans, const void *filler,
@@ -226,7 +248,7 @@ static rf_status write_padded(const rf_call *call, int64_t row, rf_span *spans, 
 {
     (void)error;
     const int64_t side = ((const view *)call->node->settings)->side;
-    const int64_t width = call->node->type->list_size;
+    const int64_t width = ((const rf_column *)filler)->length;
     spans[side] = span_of(call, row, false);
     cut(&spans[side], FIRST, width);
     spans[1 - side] = (rf_span){filler, 0, width - spans[side].count};
@@ -236,10 +258,12 @@ static rf_status write_padded(const rf_call *call, int64_t row, rf_span *spans, 
 static rf_status run_pad(const rf_call *call, rf_column *out, rf_error *error)
 {
     const rf_column *fill = call->node->arg_count > 1 ? call->args[1] : NULL;
+    int64_t width;
+    RF_TRY(padded_width(call, &width, error));
     rf_column filler;
     rf_status status = rf_column_init(&filler, rf_item_type(out->type), error);
     if (status == RF_OK)
-        status = append_filler(&filler, fill, out->type->list_size, error);
+        status = append_filler(&filler, fill, width, error);
     if (status == RF_OK)
         status = gather_rows(call, write_padded, 2, &filler, out, error);
     rf_column_free(&filler);
@@ -248,18 +272,18 @@ static rf_status run_pad(const rf_call *call, rf_column *out, rf_error *error)
 
 static rf_status bind_mask(rf_bind_context *context)
 {
-    int32_t width;
-    int side;
-    RF_TRY(need_width_and_side(context, 2, &width, &side));
-    context->count = 1;
-    return emit_view(context,
-                     rf_type_fixed_list(rf_bind_arena(context), rf_type_of(RF_BOOL), width), side);
+    RF_TRY(rf_need_list(context, &context->args[0]));
+    return emit_padded(context, context->args, 1, rf_type_of(RF_BOOL), "mask without a length");
 }
 
 static rf_status run_mask(const rf_call *call, rf_column *out, rf_error *error)
 {
     const bool left = ((const view *)call->node->settings)->side == LEFT;
-    const int64_t width = out->type->list_size;
+    int64_t width;
+    RF_TRY(padded_width(call, &width, error));
+    RF_TRY(rf_column_reserve(out, call->rows, error));
+    for (int64_t row = 1; rf_is_list(out->type) && row <= call->rows; row++)
+        out->offsets.int64s[row] = row * width;
     rf_column *cells = &out->children[0];
     cells->length = call->rows * width;
     RF_TRY(rf_make_values(cells, cells->length, error));
@@ -401,8 +425,10 @@ const rf_function rf_list_functions[] = {
     {"first", {"x", "n"}, bind_cut, run_cut, .variant = FIRST},
     {"last", {"x", "n"}, bind_cut, run_cut, .variant = LAST},
     {"drop_last", {"x", "n"}, bind_cut, run_cut, .variant = DROP_LAST},
-    {"pad", {"x", "n", "fill=0", "side='right'"}, bind_pad, .run = run_pad},
-    {"mask", {"x", "n", "side='right'"}, bind_mask, .run = run_mask},
+    {"pad", {"x", "n=null", "fill=0", "side='right'", "multiple=1"}, bind_pad, .run = run_pad},
+    {"mask", {"x", "n=null", "side='right'", "multiple=1"}, bind_mask, .run = run_mask},
+    {"pad without a length", .run = run_pad, .spans_batch = true},
+    {"mask without a length", .run = run_mask, .spans_batch = true},
     {"append", {"x", "v"}, bind_append, .run = run_append},
     {"without", {"x", "v"}, bind_without, .run = run_without},
     {"flatten", {"x"}, bind_flatten, .run = run_flatten},

@@ -29,9 +29,11 @@ static const rf_type *type_named(const rf_bind_context *context, rf_kind kind)
     if (kind != RF_TIME && kind != RF_TIMESTAMP && kind != RF_DURATION)
         return rf_type_of(kind);
     const rf_type *from = rf_leaf_of(&context->args[0]);
-    return from->kind == kind
-               ? from
-               : rf_type_new(rf_bind_arena(context), &(rf_type){kind, 8, .unit = RF_MICROS});
+    if (from->kind != kind)
+        return rf_type_new(rf_bind_arena(context), &(rf_type){kind, 8, .unit = RF_MICROS});
+    if (context->binder->casts_keep_unit)
+        return from;
+    return rf_type_new(rf_bind_arena(context), &(rf_type){kind, 8, .unit = RF_MICROS, .zone_unstated = from->zone_unstated, .zone = from->zone});
 }
 
 static rf_status bind_cast(rf_bind_context *context)

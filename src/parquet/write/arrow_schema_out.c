@@ -2,6 +2,7 @@
  * then what it points to, so that every offset points forward as the format demands. */
 #include <string.h>
 
+#include "column/extension.h"
 #include "parquet/arrow_schema.h"
 #include "parquet/write/schema_out.h"
 
@@ -76,64 +77,23 @@ static size_t add_vector(rf_builder *out, size_t from, int32_t count)
     return first;
 }
 
-static void add_string(rf_builder *out, size_t from, const char *text)
+static void add_bytes(rf_builder *out, size_t from, const char *bytes, size_t size)
 {
     point_here(out, from);
-    add_cell(out, (uint32_t)strlen(text));
-    rf_builder_add(out, text, strlen(text) + 1);
+    add_cell(out, (uint32_t)size);
+    rf_builder_add(out, size ? bytes : "", size + 1);
 }
 
-typedef struct arrow_type {
-    rf_arrow_kind kind;
-    int count;
-    int32_t numbers[3]; /* The members of its table. */
-} arrow_type;
-
-static arrow_type arrow_type_of(const rf_type *type)
+static void add_string(rf_builder *out, size_t from, const char *text)
 {
-    const int32_t bits = 8 * (type->kind == RF_FIXED_BINARY ? 0 : type->width);
-    const int32_t unit = (int32_t)type->unit;
-    if (rf_is_integer(type))
-        return (arrow_type){RF_ARROW_INT, 2, {bits, rf_is_signed(type)}};
-    if (rf_is_float(type))
-        return (arrow_type){RF_ARROW_FLOAT, 1, {(int32_t)type->kind - RF_FLOAT16}};
-    switch (type->kind) {
-    case RF_BOOL:
-        return (arrow_type){.kind = RF_ARROW_BOOL};
-    case RF_DATE:
-        return (arrow_type){RF_ARROW_DATE, 1, {0}};
-    case RF_TIME:
-        return (arrow_type){RF_ARROW_TIME, 2, {unit, bits}};
-    case RF_TIMESTAMP:
-        return (arrow_type){RF_ARROW_TIMESTAMP, type->zone ? 2 : 1, {unit}};
-    case RF_DURATION:
-        return (arrow_type){RF_ARROW_DURATION, 1, {unit}};
-    case RF_DECIMAL:
-        return (arrow_type){RF_ARROW_DECIMAL, 3, {type->precision, type->scale, bits}};
-    case RF_FIXED_BINARY:
-        return (arrow_type){RF_ARROW_FIXED_BINARY, 1, {type->width}};
-    case RF_STRING:
-        return (arrow_type){.kind = type->large ? RF_ARROW_LARGE_STRING : RF_ARROW_STRING};
-    case RF_BINARY:
-        return (arrow_type){.kind = type->large ? RF_ARROW_LARGE_BINARY : RF_ARROW_BINARY};
-    case RF_LIST:
-        return (arrow_type){.kind = type->large ? RF_ARROW_LARGE_LIST : RF_ARROW_LIST};
-    case RF_MAP:
-        return (arrow_type){.kind = RF_ARROW_MAP};
-    case RF_FIXED_LIST:
-        return (arrow_type){RF_ARROW_FIXED_LIST, 1, {type->list_size}};
-    case RF_STRUCT:
-        return (arrow_type){.kind = RF_ARROW_STRUCT};
-    default:
-        return (arrow_type){.kind = RF_ARROW_NULL};
-    }
+    add_bytes(out, from, text, strlen(text));
 }
 
-static void add_pair(rf_builder *out, size_t from, const char *key, const char *value)
+static void add_pair(rf_builder *out, size_t from, const char *key, const char *value, size_t size)
 {
     const size_t pair = add_table(out, from, 3);
     add_string(out, member(pair, 0), key);
-    add_string(out, member(pair, 1), value);
+    add_bytes(out, member(pair, 1), value, size);
 }
 
 static void add_fields(rf_builder *out, size_t from, const rf_type *parent)
@@ -143,7 +103,7 @@ static void add_fields(rf_builder *out, size_t from, const rf_type *parent)
     const size_t vector = add_vector(out, from, parent->field_count);
     for (int32_t i = 0; i < parent->field_count; i++) {
         const rf_type *type = parent->fields[i].type;
-        const arrow_type arrow = arrow_type_of(type);
+        const rf_arrow_type arrow = rf_arrow_type_of(type);
         const size_t field = add_table(out, member(vector, i),
                                        always | (type->extension ? 1U << FIELD_METADATA : 0));
         add_string(out, member(field, FIELD_NAME), parent->fields[i].name);
@@ -154,10 +114,13 @@ static void add_fields(rf_builder *out, size_t from, const rf_type *parent)
         if (type->kind == RF_TIMESTAMP && type->zone)
             add_string(out, member(table, 1), type->zone);
         add_fields(out, member(field, FIELD_CHILDREN), type);
-        if (type->extension) {
+        const rf_extension *extension = type->extension;
+        if (extension) {
             const size_t pairs = add_vector(out, member(field, FIELD_METADATA), 2);
-            add_pair(out, member(pairs, 0), "ARROW:extension:name", type->extension);
-            add_pair(out, member(pairs, 1), "ARROW:extension:metadata", "");
+            add_pair(out, member(pairs, 0), RF_EXTENSION_NAME_KEY, extension->name,
+                     strlen(extension->name));
+            add_pair(out, member(pairs, 1), RF_EXTENSION_METADATA_KEY, extension->metadata,
+                     extension->metadata_size);
         }
     }
 }

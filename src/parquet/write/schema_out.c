@@ -2,6 +2,7 @@
  * Lists always have the specification's three levels. */
 #include "parquet/write/schema_out.h"
 
+#include "column/extension.h"
 #include <stdlib.h>
 #include <string.h>
 
@@ -136,7 +137,7 @@ static rf_logical logical_of(const rf_type *type)
         [RF_TIMESTAMP] = RF_LOGICAL_TIMESTAMP, [RF_DECIMAL] = RF_LOGICAL_DECIMAL,
         [RF_STRING] = RF_LOGICAL_STRING,       [RF_LIST] = RF_LOGICAL_LIST,
         [RF_FIXED_LIST] = RF_LOGICAL_LIST,     [RF_MAP] = RF_LOGICAL_MAP};
-    if (type->extension)
+    if (rf_is_parquet_extension(type->extension))
         return type->kind == RF_STRING ? RF_LOGICAL_JSON : RF_LOGICAL_UUID;
     return by_kind[type->kind];
 }

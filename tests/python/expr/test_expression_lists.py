@@ -282,3 +282,31 @@ def test_a_comparison_of_a_column_x_is_not_a_named_argument():
     assert evaluate("sum(x = 0)", x=x).to_pylist() == [2, 0]
     assert evaluate("sum(x == max(x))", x=x).to_pylist() == [1, 0]
     assert evaluate("first(n=1, x=x)", x=x, n=[2, 2]).to_pylist() == [[0], []]
+
+
+@pytest.mark.parametrize("side", ["left", "right"])
+@pytest.mark.parametrize("multiple", [1, 8])
+def test_pad_without_a_length_goes_to_the_longest_of_the_batch(side, multiple):
+    rows = [list(range(1, n * n % 13)) if n % 7 else None for n in range(50)]
+    options = f"side='{side}', multiple={multiple}"
+    columns = {
+        "ids": f"pad(x, fill=-1, {options})",
+        "mask": f"cast(mask(x, {options}) as int64)",
+        "next": f"drop_last(pad(append(x, 0), {options}), 1) + 1",
+    }
+    ds = rf.Dataset.from_arrow(pa.table({"x": rows})).select(columns)
+    for step, batch in enumerate(rf.Loader(ds, 5)):
+        some = [row or [] for row in rows[5 * step : 5 * step + 5]]
+        width = -(-max(map(len, some)) // multiple) * multiple
+        gaps = [[-1] * (width - len(row)) for row in some]
+        padded = [g + r if side == "left" else r + g for r, g in zip(some, gaps, strict=True)]
+        assert batch.ids.tolist() == padded
+        np.testing.assert_array_equal(batch.mask, batch.ids > 0)
+        assert batch["next"].ndim == 2
+    assert ds[:0].ids.shape == (0, 0) and ds[0]["ids"].shape == (0,)
+    assert ds.take([2, 3], format="arrow")["ids"].to_pylist() == ds[2:4].ids.tolist()
+
+
+def test_what_depends_on_the_batch_is_refused_in_a_filter():
+    with pytest.raises(ValueError, match="where.*pad without a length depends on"):
+        rf.Dataset.from_arrow(pa.table({"x": [[1]]})).where("len(pad(x)) > 0")

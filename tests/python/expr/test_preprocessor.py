@@ -213,7 +213,7 @@ def edited(text, **members):
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda text: edited(text, version=2), "newer rowfeed.*version is 2.*Upgrade"),
+        (lambda text: edited(text, version=99), "newer rowfeed.*version is 99.*Upgrade"),
         (lambda text: edited(text, version="1"), 'damaged.*"version"'),
         (lambda text: edited(text, columns={}), 'damaged.*"columns"'),
         (lambda text: edited(text, columns=[{"name": "x"}]), 'damaged.*"columns"'),
