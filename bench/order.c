@@ -6,8 +6,8 @@
 
 #include "base/memory.h"
 #include "base/random.h"
-#include "order/order.h"
-#include "order/route.h"
+#include "sampler/order.h"
+#include "sampler/sampler.h"
 
 enum { BLOCKS = 1000000, BLOCKS_A_FILE = 10, RANKS = 4096, BATCH = 8192, RESHAPES = 8 };
 
@@ -30,38 +30,48 @@ static rf_order make_order(void)
         if (i % BLOCKS_A_FILE == 0)
             files[i / BLOCKS_A_FILE] = blocks[i];
     }
+    static int64_t shards[2];
+    shards[1] = blocks[BLOCKS];
     return (rf_order){blocks,
                       BLOCKS,
                       files,
                       BLOCKS / BLOCKS_A_FILE,
+                      shards,
+                      1,
                       RF_SHUFFLE_WINDOW,
-                      .window_rows = 1000000,
+                      .window_size = 1000000,
                       .spread = 256};
 }
 
 /* From nothing to the row numbers of a rank's next batch, in milliseconds. */
-static double find_place(const rf_order *order, const rf_course *course,
-                         const rf_position *position, const rf_past *past)
+static double find_place(const rf_order *order, const rf_sampling *sampling,
+                         const rf_position *position)
 {
     static int64_t rows[BATCH];
     const int64_t start = rf_now();
-    rf_route route;
-    rf_finder finder;
-    check(rf_route_init(&route, course, position, past, course->rows, NULL, 1, 0, &error));
-    check(rf_finder_init(&finder, order, &error));
-    const rf_leg *leg = rf_route_peek(&route, position->epoch);
-    rf_finder_rows(&finder, leg->epoch, leg->start, rf_min(leg->count, BATCH), rows);
-    rf_finder_free(&finder);
-    rf_route_free(&route);
+    rf_sampler *sampler;
+    rf_sample sample = {0};
+    rf_shard shard;
+    rf_window window = {0};
+    check(rf_sampler_open(sampling, &sampler, &error));
+    check(rf_sampler_add(sampler, position, &sample, &error));
+    const rf_range *range = sample.ranges;
+    check(rf_shard_init(&shard, order, 0, &error));
+    check(rf_shard_window(&shard, range->epoch, range->start, range->count, &window, &error));
+    rf_window_units(&window, range->start,
+                    rf_min(range->count, window.start + window.size - range->start), rows);
+    rf_window_free(&window);
+    rf_shard_free(&shard);
+    rf_sample_free(&sample);
+    rf_sampler_close(sampler);
     return (double)(rf_now() - start) / 1e6;
 }
 
-static double slowest_rank(const rf_order *order, rf_course course, const rf_position *position,
-                           const rf_past *past)
+static double slowest_rank(const rf_order *order, rf_sampling sampling, const rf_position *position)
 {
     double slowest = 0;
-    for (course.rank = 0; course.rank < course.shape.world_size; course.rank += 455) {
-        const double took = find_place(order, &course, position, past);
+    for (sampling.rank = 0; sampling.rank < sampling.shape.world_size; sampling.rank += 455) {
+        const double took = find_place(order, &sampling, position);
         slowest = took > slowest ? took : slowest;
     }
     return slowest;
@@ -89,20 +99,24 @@ static void report(const char *what, double value, const char *unit, double at_m
 int main(void)
 {
     const rf_order order = make_order();
-    rf_course course = {rf_order_size(&order), {RANKS, BATCH, 1, RF_REMAINDER_KEEP}, .parts = 1};
-    rf_position position = rf_epoch_start(&course, 3);
-    rf_past past = {0};
-    report("a rank of 4,096 finds its place", slowest_rank(&order, course, &position, &past), "ms",
-           100);
+    const rf_epoch_size size = {.units = rf_order_size(&order)};
+    rf_cut cuts[RESHAPES];
+    rf_sampling sampling = {{RANKS, BATCH, 1, RF_REMAINDER_KEEP, 1},
+                            .parts = 1,
+                            .epochs = {size, .first_size = size, .cuts = cuts},
+                            .source_count = 1,
+                            .sources = &sampling.epochs,
+                            .weights = &(int64_t){1}};
+    rf_position position = rf_epoch_start(&sampling, 3);
+    report("a rank of 4,096 finds its place", slowest_rank(&order, sampling, &position), "ms", 100);
     for (int64_t i = 1; i <= RESHAPES; i++) {
-        const int64_t ranks = RANKS - 97 * (RESHAPES - i);
-        position.step = rf_steps_left(&course, &position) / 4;
-        check(rf_position_reshape(&course, ranks, &position, &past, &error));
-        course.shape.world_size = ranks;
+        rf_shape shape = sampling.shape;
+        shape.world_size = RANKS - 97 * (RESHAPES - i);
+        position.batch = rf_batches_left(&sampling, &position) / 4;
+        rf_position_reshape(&sampling, &position, shape);
     }
-    report("the same after 8 changes of shape", slowest_rank(&order, course, &position, &past),
-           "ms", 100);
-    rf_past_free(&past);
+    report("the same after 8 changes of shape", slowest_rank(&order, sampling, &position), "ms",
+           100);
     report("peak memory", peak_mib(), "MiB", 64);
     return 0;
 }

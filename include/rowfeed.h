@@ -271,14 +271,6 @@ RF_API rf_status rf_dataset_list(const rf_dataset_options *options, rf_bytes *js
 /* JSON: the files, columns and layout that `options` name, and what will hurt training. */
 RF_API rf_status rf_dataset_inspect(const rf_dataset_options *options, rf_bytes *json,
                                     rf_error *error);
-/* One of `parts` shares of the work of opening: footers first, then the filter once
- * `options->surveys` has every footer. Exchange the results after each round, then open. */
-RF_API rf_status rf_dataset_survey(const rf_dataset_options *options, int part, int parts,
-                                   rf_bytes *survey, rf_error *error);
-/* What rf_dataset_open learned, so that another process can open the very same files, and what the
- * filters of later queries kept, so that repeating those queries there reads nothing. */
-RF_API rf_status rf_dataset_snapshot(const rf_dataset *dataset, rf_bytes *snapshot,
-                                     rf_error *error);
 
 /* ---- Expressions and preprocessors ---- */
 
@@ -313,10 +305,49 @@ typedef enum rf_remainder {
     RF_REMAINDER_PAD       /* KEEP's batches, filled up with repeats. */
 } rf_remainder;
 
+typedef enum rf_batching_kind {
+    RF_ROWS = 0,
+    RF_PACK_CONCATENATE, /* Sequences of `length` tokens, which cut rows where they end. */
+    RF_PACK_FIT,         /* The same, of whole rows and some padding. */
+    RF_BUDGET,           /* Rows of like size, whose number times the largest is within `limit`. */
+    RF_GROUPS            /* Runs of adjacent rows with an equal key. */
+} rf_batching_kind;
+
+typedef enum rf_too_long {
+    RF_TOO_LONG_SPLIT = 0,
+    RF_TOO_LONG_TRUNCATE,
+    RF_TOO_LONG_ERROR
+} rf_too_long;
+
+/* What batches are made of. Batch sizes then count sequences or groups; a budget takes none.
+ * A pack's columns become fixed lists, any other has a list with a value for each segment, and
+ * `segment_ids` and `position_ids` are added. */
+typedef struct rf_batching {
+    rf_batching_kind kind;
+    const char *const *columns; /* A pack's: lists of equal lengths. */
+    const double *fills;        /* For each of them, what padding holds. NULL: 0. */
+    size_t column_count;
+    int64_t length;
+    rf_too_long too_long;   /* For RF_PACK_FIT. */
+    const char *expression; /* Over the outputs: a budget's size, or a group's key. */
+    double limit;
+    uint64_t reserved[8];
+} rf_batching;
+
+/* What a loaded state does if the files, or a mix's sources or weights, are not those it knew. */
+typedef enum rf_on_change {
+    RF_ON_CHANGE_ERROR = 0,
+    RF_ON_CHANGE_CONTINUE, /* Finishes the epoch over what is left of the old data. */
+    RF_ON_CHANGE_RESTART   /* Starts the next epoch. */
+} rf_on_change;
+
+typedef enum rf_on_error { RF_ON_ERROR_FAIL = 0, RF_ON_ERROR_SKIP } rf_on_error;
+
 #define RF_ENDLESS (-1)
+#define RF_AUTO (-1)
 
 typedef struct rf_loader_options {
-    int64_t batch_size; /* Must be set. */
+    int64_t batch_size; /* On this rank. Set it, or `global_batch_size`, or both. */
     rf_shuffle shuffle;
     uint64_t seed;
     int64_t rank, world_size; /* Default 0 of 1. */
@@ -332,7 +363,17 @@ typedef struct rf_loader_options {
     const double *weights;
     size_t weight_count;
     int threads; /* 0: as in rf_work. */
-    uint64_t reserved[16];
+    /* Of a step, over all ranks. With `batch_size` too, a step may be several batches. */
+    int64_t global_batch_size;
+    /* The parts of the order that ranks decode apart, or RF_AUTO. With equal shards, steps are the
+     * same on any number of ranks. 0: RF_AUTO with `global_batch_size` or `batching`, else none. */
+    int64_t shards;
+    const rf_batching *batching; /* NULL: rows. */
+    rf_on_change on_change;
+    rf_on_error on_error;
+    int64_t max_skipped; /* Rows in an epoch on this rank. Default RF_AUTO: 1% of them. */
+    bool deferred;       /* Leaves a batching's counting pass to rf_loader_prepare, or first use. */
+    uint64_t reserved[10];
 } rf_loader_options;
 
 typedef struct rf_mix_source {
@@ -341,26 +382,53 @@ typedef struct rf_mix_source {
     double weight;
 } rf_mix_source;
 
+/* One of a chain's datasets or mixes. */
+typedef struct rf_chain_link {
+    const char *name;
+    const rf_dataset *dataset; /* If NULL, the rest is as in rf_loader_open_mix. */
+    const rf_mix_source *sources;
+    size_t source_count;
+    int64_t rows;
+    bool weighs_by_size; /* Under a batching, each source's weight is then its own units. */
+    uint64_t reserved[3];
+} rf_chain_link;
+
+/* Each is NULL where it does not apply. */
+typedef struct rf_batch_members {
+    const int64_t *source;        /* From a mix: each row's place among the sources. */
+    const int64_t *group_offsets; /* Each group's first row, then the number of rows. */
+    int64_t group_count;
+    const int32_t
+        *cu_seqlens; /* Each segment's first token in the flattened batch, then the end. */
+    int64_t segment_count, max_seqlen; /* Padding counts as a segment. */
+} rf_batch_members;
+
 typedef struct rf_batch {
     struct ArrowArray array; /* A struct of the dataset's outputs. The caller releases it. */
     int64_t valid_rows;      /* The rows after these are repeats. */
     bool marks_repeats;      /* True under PAD, and in each batch of an epoch with repeats. */
     uint64_t seed;           /* From the seed, epoch, rank and step; below 2^63. */
     int64_t epoch, step;
-    uint64_t reserved[4];
+    const rf_batch_members *members; /* Or NULL. They last until `array` is released. */
+    uint64_t reserved[3];
 } rf_batch;
 
 typedef struct rf_loader_info {
     int64_t epoch;      /* The mark's. */
-    int64_t steps;      /* In a whole epoch. */
+    int64_t steps;      /* Batches in a whole epoch. */
     int64_t steps_left; /* In this epoch, after the last batch handed out. */
-    int64_t rows;       /* Valid rows on this rank in a whole epoch. */
+    int64_t rows;       /* Valid rows, or what else batch sizes count, on this rank in an epoch. */
     int64_t repeats;    /* Rows that KEEP adds, over all ranks, in the mark's epoch. */
     int threads;
     /* Totals over all iterations. The stages' seconds are summed over threads. */
     int64_t rows_out, batches_out, bytes_read;
     double wait_seconds, read_seconds, decode_seconds, shuffle_seconds, compute_seconds;
-    uint64_t reserved[8];
+    int64_t skipped_rows;
+    int64_t shards;                   /* 0 if there are none. */
+    int64_t batch_size, accumulation; /* A step is so many batches of that size on each rank. */
+    int64_t end_epoch;                /* An iteration from the mark stops before it. */
+    int64_t link;                     /* Of a chain, after the last batch handed out. */
+    uint64_t reserved[2];
 } rf_loader_info;
 
 RF_API void rf_loader_defaults(rf_loader_options *options);
@@ -370,37 +438,46 @@ RF_API rf_status rf_loader_open(const rf_dataset *dataset, const rf_loader_optio
                                 rf_loader **loader, rf_error *error);
 /* Checks a mix's names, weights and schemas. */
 RF_API rf_status rf_mix_check(const rf_mix_source *sources, size_t count, rf_error *error);
-/* Draws from datasets of one schema by weight. An epoch has `rows` rows (0: the sources' sum). */
+/* Draws from datasets with the same columns by weight. An epoch has `rows` rows (0: the sources'
+ * sum). */
 RF_API rf_status rf_loader_open_mix(const rf_mix_source *sources, size_t count, int64_t rows,
                                     const rf_loader_options *options, rf_loader **loader,
                                     rf_error *error);
+/* Takes the links one after another, each shuffled and split on its own. A lone link whose name is
+ * NULL is no chain, but just that dataset or mix. */
+RF_API rf_status rf_loader_open_chain(const rf_chain_link *links, size_t count,
+                                      const rf_loader_options *options, rf_loader **loader,
+                                      rf_error *error);
+/* Does now what would happen at first use: chooses windows, and finds the sizes for a batching. */
+RF_API rf_status rf_loader_prepare(rf_loader *loader, const rf_work *work, rf_error *error);
 RF_API void rf_loader_close(rf_loader *loader);
 
 /* The batches' struct. In a mix, every field is nullable. */
 RF_API rf_status rf_loader_schema(const rf_loader *loader, rf_layout layout,
                                   struct ArrowSchema *schema, rf_error *error);
+/* Steps and rows are 0 while a counting pass is deferred. */
 RF_API void rf_loader_describe(const rf_loader *loader, rf_loader_info *info);
 /* The window and spread in use for a source (0 unless it is a mix). Choosing may read samples. */
 RF_API rf_status rf_loader_window(rf_loader *loader, size_t source, int64_t *window_rows,
                                   int64_t *spread, rf_error *error);
 /* Moves the mark to the start of `epoch`, unless the mark is in that epoch. */
 RF_API rf_status rf_loader_set_epoch(rf_loader *loader, int64_t epoch, rf_error *error);
+/* These two move the mark to the position after the last batch handed out, and from there on by
+ * `count` batches, or on to new weights for a mix's sources. A running iterator follows. */
+RF_API rf_status rf_loader_skip(rf_loader *loader, int64_t count, rf_error *error);
+RF_API rf_status rf_loader_set_weights(rf_loader *loader, const double *weights, size_t count,
+                                       rf_error *error);
 /* JSON: the position after the last batch handed out or, with `at_mark`, the mark. */
 RF_API rf_status rf_loader_save(rf_loader *loader, bool at_mark, rf_bytes *json, rf_error *error);
 /* Moves the mark to a state that any rank saved, with any world size and batch size. */
 RF_API rf_status rf_loader_load(rf_loader *loader, const char *json, rf_error *error);
-/* Moves the mark to the step that a loader over another shard of the data saved. Both are rank 0
- * of 1, and take equal steps of one batch size. Their data and seeds are not compared. */
-RF_API rf_status rf_loader_follow(rf_loader *loader, const char *json, rf_error *error);
-/* From now on yields only the `part`-th of `parts` runs of this rank's steps in each epoch, for
- * worker processes that share a rank. Its states then fit only the same part and shape. */
-RF_API rf_status rf_loader_split(rf_loader *loader, int64_t part, int64_t parts, rf_error *error);
-/* The dataset's row numbers that are valid in a step of the mark's epoch, and the rows that this
- * rank decodes in that epoch. Neither reads rows. `rows` has room for a batch. Not for a mix. */
-RF_API rf_status rf_loader_step_rows(rf_loader *loader, int64_t step, int64_t *rows, int64_t *count,
-                                     rf_error *error);
-RF_API rf_status rf_loader_decoded_rows(rf_loader *loader, int64_t *count, rf_error *error);
-/* One iteration as a stream. Where there are repeats, it has a last bool column `_valid`. */
+/* The rows that are valid in this rank's n-th batch of the mark's epoch, as pairs of int64: the
+ * place of the source, counted through a chain's links, and the row's number there. */
+RF_API rf_status rf_loader_rows_at(rf_loader *loader, int64_t n, rf_bytes *pairs, rf_error *error);
+/* JSON: an array of the warnings that the first iteration will give about these options. */
+RF_API rf_status rf_loader_advice(rf_loader *loader, rf_bytes *json, rf_error *error);
+/* One iteration as a stream. Under groups it has a column `_group`, and where there may be repeats,
+ * a last bool column `_valid`. */
 RF_API rf_status rf_loader_stream(rf_loader *loader, struct ArrowArrayStream *stream,
                                   rf_error *error);
 
@@ -410,52 +487,7 @@ RF_API rf_status rf_iterator_open(rf_loader *loader, rf_iterator **iterator, rf_
  * RF_TIMEOUT and says what it waits for; the call may then be repeated. */
 RF_API rf_status rf_iterator_next(rf_iterator *iterator, double timeout, rf_batch *batch,
                                   rf_error *error);
-/* rf_iterator_next in two halves, for callers that hold batches ahead. Fetching does not move the
- * loader. Commit once for each fetched batch as it is handed out, and once more for RF_END.
- * One thread may fetch while another commits. */
-RF_API rf_status rf_iterator_fetch(rf_iterator *iterator, double timeout, rf_batch *batch,
-                                   rf_error *error);
-RF_API rf_status rf_iterator_commit(rf_iterator *iterator, rf_error *error);
 RF_API void rf_iterator_close(rf_iterator *iterator);
-
-/* ---- Decoding on other machines ----
- *
- * A reader opens the dataset and sends its outline. The trainer opens a loader over the outline,
- * asks its iterator which stretches it will need, has readers stream them, and supplies the rows.
- */
-
-/* A run of positions in one epoch's order, within one window. */
-typedef struct rf_stretch {
-    rf_shuffle shuffle;
-    uint64_t seed;
-    int64_t window_rows, spread;
-    const char *weights_column; /* Or NULL. */
-    int64_t epoch, start, stop;
-    int64_t first_rows, batch_rows; /* The first array's length, and the later ones'. */
-    bool packed; /* Int64 columns travel narrowed, in a last column, for rf_iterator_supply. */
-    uint64_t reserved[4];
-} rf_stretch;
-
-/* All that a loader needs to know of a dataset, without its rows. */
-RF_API rf_status rf_dataset_outline(const rf_dataset *dataset, rf_bytes *outline, rf_error *error);
-RF_API rf_status rf_dataset_from_outline(const rf_bytes *outline, const struct ArrowSchema *schema,
-                                         rf_dataset **dataset, rf_error *error);
-/* An estimate of the memory that a row takes, before or after its expressions, whichever is more.
- */
-RF_API rf_status rf_dataset_row_bytes(const rf_dataset *dataset, int64_t *bytes, rf_error *error);
-/* Refuses a stretch whose window or arrays would take more than `byte_limit` (0: no limit). So
- * that it can be passed on, the stream's last error starts with its rf_status and a space. */
-RF_API rf_status rf_dataset_stretch(const rf_dataset *dataset, const rf_stretch *stretch,
-                                    int64_t byte_limit, int threads,
-                                    struct ArrowArrayStream *stream, rf_error *error);
-/* The next stretch that an outlined source will need, or RF_END. */
-RF_API rf_status rf_iterator_stretch(rf_iterator *iterator, size_t source, rf_stretch *stretch,
-                                     rf_error *error);
-/* After RF_NEEDS_ROWS, the source that lacks rows. */
-RF_API size_t rf_iterator_starved(const rf_iterator *iterator);
-/* Takes `array`: the source's next rows, as the streams of its stretches gave them. */
-RF_API rf_status rf_iterator_supply(rf_iterator *iterator, size_t source, struct ArrowArray *array,
-                                    rf_error *error);
 
 /* ---- Writing ---- */
 
@@ -492,4 +524,7 @@ RF_API rf_status rf_convert_tfrecords(const char *const *paths, size_t path_coun
 #ifdef __cplusplus
 }
 #endif
+
+#include "rowfeed_adapters.h"
+
 #endif

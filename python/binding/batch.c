@@ -32,6 +32,7 @@ static int batch_traverse(rf_py_batch *self, visitproc visit, void *arg)
     Py_VISIT(self->num_rows);
     Py_VISIT(self->seed);
     Py_VISIT(self->valid);
+    Py_VISIT(self->extras);
     return 0;
 }
 
@@ -41,6 +42,7 @@ static int batch_clear(rf_py_batch *self)
     Py_CLEAR(self->num_rows);
     Py_CLEAR(self->seed);
     Py_CLEAR(self->valid);
+    Py_CLEAR(self->extras);
     return 0;
 }
 
@@ -83,6 +85,8 @@ static PyObject *batch_attribute(rf_py_batch *self, PyObject *name)
         return member;
     }
     PyErr_Clear();
+    if (!column && self->extras && PyDict_Check(self->extras))
+        column = Py_XNewRef(PyDict_GetItem(self->extras, name));
     return column ? column
                   : PyErr_Format(PyExc_AttributeError, "The batch has no column or member \"%U\".",
                                  name);
@@ -90,6 +94,7 @@ static PyObject *batch_attribute(rf_py_batch *self, PyObject *name)
 
 static PyMemberDef members[] = {
     {"_columns", T_OBJECT_EX, offsetof(rf_py_batch, columns), 0, NULL},
+    {"_extras", T_OBJECT, offsetof(rf_py_batch, extras), 0, NULL},
     {"num_rows", T_OBJECT_EX, offsetof(rf_py_batch, num_rows), 0, NULL},
     {"seed", T_OBJECT_EX, offsetof(rf_py_batch, seed), 0, NULL},
     {"valid", T_OBJECT_EX, offsetof(rf_py_batch, valid), 0, NULL},

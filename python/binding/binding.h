@@ -182,6 +182,7 @@ const struct ArrowArray *rf_py_memory_array(PyObject *owner);
 typedef struct rf_py_batch {
     PyObject ob_base;
     PyObject *columns, *num_rows, *seed, *valid;
+    PyObject *extras; /* A dict of the members that only some batches have, or NULL. */
 } rf_py_batch;
 
 /* A rowfeed.Batch whose fields are all NULL. The first of these must have been called. */
@@ -192,12 +193,19 @@ rf_layout rf_py_builder_layout(PyObject *builder_object);
 /* Takes `batch->array`. `seeded` is false for rows that no loader drew. */
 PyObject *rf_py_build(PyObject *builder_object, rf_batch *batch, bool seeded);
 
-/* ---- dataset.c, loader.c, iterator.c, writer.c ---- */
+/* ---- dataset.c, loader.c, loader_options.c, iterator.c, writer.c ---- */
 
 typedef struct rf_py_dataset {
     PyObject ob_base;
     rf_dataset *dataset;
 } rf_py_dataset;
+
+typedef struct rf_py_loader {
+    PyObject ob_base;
+    rf_loader *loader;
+} rf_py_loader;
+
+bool rf_py_loader_open(PyObject *args, PyObject *keywords, rf_loader **loader);
 
 /* Ends `work`, and takes `dataset`. */
 PyObject *rf_py_dataset_result(rf_py_work *work, rf_status status, rf_dataset *dataset);

@@ -11,9 +11,19 @@ typedef struct builder {
 } builder;
 
 static struct {
-    PyObject *jagged, *int64, *boolean;
+    PyObject *jagged, *int64, *int32, *boolean;
     PyObject *values_name, *offsets_name;
 } known;
+
+static bool learn_types(void)
+{
+    return known.jagged ||
+           (rf_py_batch_init() && (known.values_name = PyUnicode_InternFromString("values")) &&
+            (known.offsets_name = PyUnicode_InternFromString("offsets")) &&
+            (known.int64 = rf_py_dtype("i8")) && (known.int32 = rf_py_dtype("i4")) &&
+            (known.boolean = rf_py_dtype("?")) &&
+            (known.jagged = rf_py_import("rowfeed._batch", "Jagged")));
+}
 
 /* A column on its way: what is the same for all its arrays, and the shape of the next one. */
 typedef struct column_walk {
@@ -244,12 +254,50 @@ static PyObject *valid_of(const builder *self, const rf_batch *batch, Py_ssize_t
     return in_format(self->to_tensor, valid);
 }
 
+static bool add_member(const builder *self, PyObject *extras, const char *name, const void *items,
+                       Py_ssize_t count, size_t size)
+{
+    if (!items)
+        return true;
+    void *data;
+    PyObject *array =
+        rf_py_ndarray_new(size == sizeof(int32_t) ? known.int32 : known.int64, 1, &count, &data);
+    if (array)
+        memcpy(data, items, (size_t)count * size);
+    array = in_format(self->to_tensor, array);
+    const bool added = array && PyDict_SetItemString(extras, name, array) == 0;
+    Py_XDECREF(array);
+    return added;
+}
+
+/* A dict, or None. */
+static PyObject *extras_of(const builder *self, const rf_batch *batch)
+{
+    const rf_batch_members *members = batch->members;
+    if (!members)
+        return Py_NewRef(Py_None);
+    if (!learn_types())
+        return NULL;
+    PyObject *extras = members->cu_seqlens
+                           ? Py_BuildValue("{sL}", "max_seqlen", (long long)members->max_seqlen)
+                           : PyDict_New();
+    if (extras && !(add_member(self, extras, "source", members->source, batch->array.length,
+                               sizeof(int64_t)) &&
+                    add_member(self, extras, "group_offsets", members->group_offsets,
+                               members->group_count + 1, sizeof(int64_t)) &&
+                    add_member(self, extras, "cu_seqlens", members->cu_seqlens,
+                               members->segment_count + 1, sizeof(int32_t))))
+        Py_CLEAR(extras);
+    return extras;
+}
+
 static PyObject *build_dense(const builder *self, rf_batch *batch, bool seeded)
 {
     const Py_ssize_t rows = (Py_ssize_t)batch->array.length;
     rf_py_batch *result = rf_py_batch_new();
     if (result &&
-        !((result->columns = columns_of(self, &batch->array)) &&
+        !((result->extras = extras_of(self, batch)) &&
+          (result->columns = columns_of(self, &batch->array)) &&
           (result->num_rows = PyLong_FromSsize_t(rows)) &&
           (result->seed = seeded ? PyLong_FromUnsignedLongLong(batch->seed) : Py_NewRef(Py_None)) &&
           (result->valid = valid_of(self, batch, rows))))
@@ -263,9 +311,15 @@ PyObject *rf_py_build(PyObject *builder_object, rf_batch *batch, bool seeded)
     const builder *self = (builder *)builder_object;
     if (!self->from_arrow)
         return build_dense(self, batch, seeded);
-    return PyObject_CallFunction(self->from_arrow, "NN", rf_py_array_capsule(&batch->array),
-                                 batch->marks_repeats ? PyLong_FromLongLong(batch->valid_rows)
-                                                      : Py_NewRef(Py_None));
+    PyObject *extras = extras_of(self, batch);
+    if (!extras) {
+        batch->array.release(&batch->array);
+        return NULL;
+    }
+    return PyObject_CallFunction(
+        self->from_arrow, "NNNN", rf_py_array_capsule(&batch->array),
+        batch->marks_repeats ? PyLong_FromLongLong(batch->valid_rows) : Py_NewRef(Py_None),
+        seeded ? PyLong_FromUnsignedLongLong(batch->seed) : Py_NewRef(Py_None), extras);
 }
 
 rf_layout rf_py_builder_layout(PyObject *builder_object)
@@ -273,18 +327,9 @@ rf_layout rf_py_builder_layout(PyObject *builder_object)
     return ((builder *)builder_object)->from_arrow ? RF_LAYOUT_ARROW : RF_LAYOUT_DENSE;
 }
 
-static bool learn_types(void)
+static bool prepare_dense(builder *self, PyObject *rows)
 {
-    return known.jagged ||
-           (rf_py_batch_init() && (known.values_name = PyUnicode_InternFromString("values")) &&
-            (known.offsets_name = PyUnicode_InternFromString("offsets")) &&
-            (known.int64 = rf_py_dtype("i8")) && (known.boolean = rf_py_dtype("?")) &&
-            (known.jagged = rf_py_import("rowfeed._batch", "Jagged")));
-}
-
-static bool prepare_dense(builder *self, const rf_dataset *dataset)
-{
-    if (!learn_types() || !rf_py_plan_init(&self->plan, dataset, self->to_tensor) ||
+    if (!learn_types() || !rf_py_plan_init(&self->plan, rows, self->to_tensor) ||
         !(self->blank = PyDict_New()))
         return false;
     for (int64_t i = 0; i < self->plan.child_count; i++)
@@ -295,18 +340,20 @@ static bool prepare_dense(builder *self, const rf_dataset *dataset)
 
 static PyObject *builder_new(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"dataset", "to_tensor", "from_arrow", NULL};
-    rf_py_dataset *dataset;
-    PyObject *to_tensor = Py_None, *from_arrow = Py_None;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O!|$OO", names, rf_py_types[RF_PY_DATASET],
-                                     &dataset, &to_tensor, &from_arrow))
+    static char *names[] = {"rows", "to_tensor", "from_arrow", NULL};
+    PyObject *rows, *to_tensor = Py_None, *from_arrow = Py_None;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|$OO", names, &rows, &to_tensor,
+                                     &from_arrow))
         return NULL;
+    if (!PyObject_TypeCheck(rows, rf_py_types[RF_PY_DATASET]) &&
+        !PyObject_TypeCheck(rows, rf_py_types[RF_PY_LOADER]))
+        return PyErr_Format(PyExc_TypeError, "A Builder needs a Dataset or a Loader.");
     builder *self = rf_py_new(RF_PY_BUILDER);
     if (!self)
         return NULL;
     self->to_tensor = to_tensor == Py_None ? NULL : Py_NewRef(to_tensor);
     self->from_arrow = from_arrow == Py_None ? NULL : Py_NewRef(from_arrow);
-    if (!self->from_arrow && !prepare_dense(self, dataset->dataset))
+    if (!self->from_arrow && !prepare_dense(self, rows))
         Py_CLEAR(self);
     return (PyObject *)self;
 }

@@ -295,18 +295,21 @@ static PyObject *dataset_stretch(rf_py_dataset *self, PyObject *args, PyObject *
 {
     static char *names[] = {"shuffle",    "seed",    "window_rows", "spread",     "weights_column",
                             "epoch",      "start",   "stop",        "first_rows", "batch_rows",
-                            "byte_limit", "threads", "packed",      NULL};
+                            "byte_limit", "threads", "packed",      "draw_seed",  "shard",
+                            "shards",     "aligned", NULL};
     rf_stretch stretch = {0};
-    int shuffle, threads = 0, packed = 0;
+    int shuffle, threads = 0, packed = 0, aligned = 0;
     long long byte_limit = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "iKLLO&LLLLL|Lip", names, &shuffle,
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "iKLLO&LLLLL|LipKiip", names, &shuffle,
                                      &stretch.seed, &stretch.window_rows, &stretch.spread,
                                      rf_py_optional_text, &stretch.weights_column, &stretch.epoch,
                                      &stretch.start, &stretch.stop, &stretch.first_rows,
-                                     &stretch.batch_rows, &byte_limit, &threads, &packed))
+                                     &stretch.batch_rows, &byte_limit, &threads, &packed,
+                                     &stretch.draw_seed, &stretch.shard, &stretch.shards, &aligned))
         return NULL;
     stretch.shuffle = (rf_shuffle)shuffle;
     stretch.packed = packed;
+    stretch.aligned = aligned;
     rf_error error;
     struct ArrowArrayStream stream;
     rf_status status;

@@ -200,7 +200,7 @@ static PyObject *peek(iterator *self, double timeout)
     case RF_NEEDS_ROWS:
         return Py_NewRef(rf_py_needs_rows);
     default:
-        return rf_py_raise(&error);
+        return status == RF_TIMEOUT || rf_py_raise_warnings() ? rf_py_raise(&error) : NULL;
     }
 }
 
@@ -240,6 +240,18 @@ static PyObject *iterator_pop(iterator *self, PyObject *Py_UNUSED(args))
     return Py_NewRef(Py_None);
 }
 
+static PyObject *iterator_forget(iterator *self, PyObject *Py_UNUSED(args))
+{
+    if (!claim(self))
+        return NULL;
+    if (self->unbuilt.array.release)
+        self->unbuilt.array.release(&self->unbuilt.array);
+    Py_CLEAR(self->next);
+    self->fetched = self->committed;
+    unclaim(self);
+    return Py_NewRef(Py_None);
+}
+
 static PyObject *iterator_commit(iterator *self, PyObject *Py_UNUSED(args))
 {
     if (!check_open(self))
@@ -265,7 +277,9 @@ static PyObject *iterator_stretch(iterator *self, PyObject *args)
 #define COUNT(field) #field, (long long)stretch.field
     if (status == RF_OK)
         result = Py_BuildValue(
-            "{sK sz sL sL sL sL sL sL sL sL sO}", "seed", (unsigned long long)stretch.seed,
+            "{sK sL sL sO sK sz sL sL sL sL sL sL sL sL sO}", "draw_seed",
+            (unsigned long long)stretch.draw_seed, COUNT(shard), COUNT(shards), "aligned",
+            stretch.aligned ? Py_True : Py_False, "seed", (unsigned long long)stretch.seed,
             "weights_column", stretch.weights_column, COUNT(shuffle), COUNT(window_rows),
             COUNT(spread), COUNT(epoch), COUNT(start), COUNT(stop), COUNT(first_rows),
             COUNT(batch_rows), "packed", stretch.packed ? Py_True : Py_False);
@@ -302,6 +316,7 @@ static PyObject *iterator_supply(iterator *self, PyObject *args)
 static PyMethodDef methods[] = {
     RF_PY_METHOD("peek", iterator_peek, METH_O),
     RF_PY_METHOD("pop", iterator_pop, METH_NOARGS),
+    RF_PY_METHOD("forget", iterator_forget, METH_NOARGS),
     RF_PY_METHOD("commit", iterator_commit, METH_NOARGS),
     RF_PY_METHOD("close", iterator_close, METH_NOARGS),
     RF_PY_METHOD("stretch", iterator_stretch, METH_VARARGS),

@@ -1,11 +1,7 @@
 /* Loader: an rf_loader. */
 #include "binding.h"
 
-typedef struct loader {
-    PyObject ob_base;
-    rf_loader *loader;
-    int64_t batch_size;
-} loader;
+typedef rf_py_loader loader;
 
 static void loader_dealloc(loader *self)
 {
@@ -13,95 +9,31 @@ static void loader_dealloc(loader *self)
     rf_py_free(self);
 }
 
-static rf_mix_source *parse_sources(PyObject *keep, PyObject *sequence, size_t *count)
-{
-    PyObject *tuple;
-    rf_mix_source *sources = rf_py_items(keep, sequence, sizeof *sources, &tuple, count);
-    for (size_t i = 0; sources && i < *count; i++) {
-        rf_py_dataset *dataset;
-        if (!PyArg_ParseTuple(PyTuple_GetItem(tuple, (Py_ssize_t)i), "O&O!d", rf_py_text,
-                              &sources[i].name, rf_py_types[RF_PY_DATASET], &dataset,
-                              &sources[i].weight))
-            return NULL;
-        sources[i].dataset = dataset->dataset;
-    }
-    return sources;
-}
-
-PyObject *rf_py_check_mix(PyObject *Py_UNUSED(module), PyObject *sequence)
-{
-    size_t count;
-    rf_error error;
-    PyObject *keep = PyList_New(0);
-    const rf_mix_source *sources = keep ? parse_sources(keep, sequence, &count) : NULL;
-    PyObject *result =
-        sources ? rf_py_none_or_raise(rf_mix_check(sources, count, &error), &error) : NULL;
-    Py_XDECREF(keep);
-    return result;
-}
-
-static bool open_mix(loader *self, PyObject *sequence, int64_t rows,
-                     const rf_loader_options *options)
-{
-    size_t count;
-    PyObject *keep = PyList_New(0);
-    const rf_mix_source *sources = keep ? parse_sources(keep, sequence, &count) : NULL;
-    rf_status status = RF_INVALID;
-    if (sources) {
-        rf_error error;
-        RF_PY_BLOCKING(
-            status = rf_loader_open_mix(sources, count, rows, options, &self->loader, &error));
-        if (status != RF_OK)
-            rf_py_raise(&error);
-    }
-    Py_XDECREF(keep);
-    return status == RF_OK;
-}
-
-static bool open_source(loader *self, PyObject *source, int64_t mix_rows,
-                        const rf_loader_options *options)
-{
-    rf_error error;
-    rf_status status = rf_loader_check(options, &error);
-    if (status != RF_OK)
-        return rf_py_raise(&error);
-    self->batch_size = options->batch_size;
-    if (!PyObject_TypeCheck(source, rf_py_types[RF_PY_DATASET]))
-        return open_mix(self, source, mix_rows, options);
-    const rf_dataset *dataset = ((rf_py_dataset *)source)->dataset;
-    RF_PY_BLOCKING(status = rf_loader_open(dataset, options, &self->loader, &error));
-    return status == RF_OK || rf_py_raise(&error);
-}
-
 static PyObject *loader_new(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {
-        "source",    "batch_size",     "shuffle", "seed",    "rank",         "world_size",
-        "remainder", "min_batch_size", "epochs",  "dense",   "window_bytes", "window_rows",
-        "spread",    "weights_column", "weights", "threads", "mix_rows",     NULL};
-    rf_loader_options options;
-    rf_loader_defaults(&options);
-    PyObject *source;
-    Py_buffer weights = {0};
-    int shuffle = 0, remainder = 0, dense = 0;
-    long long mix_rows = 0;
-    if (!PyArg_ParseTupleAndKeywords(
-            args, keywords, "OL|$iKLLiLLpLLLO&z*iL", names, &source, &options.batch_size, &shuffle,
-            &options.seed, &options.rank, &options.world_size, &remainder, &options.min_batch_size,
-            &options.epochs, &dense, &options.window_bytes, &options.window_rows, &options.spread,
-            rf_py_optional_text, &options.weights_column, &weights, &options.threads, &mix_rows))
-        return NULL;
-    options.shuffle = (rf_shuffle)shuffle;
-    options.remainder = (rf_remainder)remainder;
-    options.layout = dense ? RF_LAYOUT_DENSE : RF_LAYOUT_ARROW;
-    options.weights = weights.buf;
-    options.weight_count = (size_t)weights.len / sizeof(double);
     loader *self = rf_py_new(RF_PY_LOADER);
-    if (self && !open_source(self, source, mix_rows, &options))
+    if (self && !rf_py_loader_open(args, keywords, &self->loader))
         Py_CLEAR(self);
-    PyBuffer_Release(&weights);
     return (PyObject *)self;
 }
+
+/* Each returns from its method, with the result of a call that reports to a local `error`. */
+#define RETURN_NONE(call)                                                                          \
+    do {                                                                                           \
+        rf_error error;                                                                            \
+        rf_status status;                                                                          \
+        RF_PY_BLOCKING(status = (call));                                                           \
+        return rf_py_none_or_raise(status, &error);                                                \
+    } while (0)
+/* This call writes a local `bytes`, which `take` converts. */
+#define RETURN_BYTES(take, call)                                                                   \
+    do {                                                                                           \
+        rf_bytes bytes;                                                                            \
+        rf_error error;                                                                            \
+        rf_status status;                                                                          \
+        RF_PY_BLOCKING(status = (call));                                                           \
+        return status == RF_OK ? take(&bytes) : rf_py_raise(&error);                               \
+    } while (0)
 
 static PyObject *loader_describe(loader *self, PyObject *Py_UNUSED(args))
 {
@@ -109,7 +41,9 @@ static PyObject *loader_describe(loader *self, PyObject *Py_UNUSED(args))
     RF_PY_BLOCKING(rf_loader_describe(self->loader, &info));
 #define COUNT(field) #field, (long long)info.field
 #define SECONDS(field) #field, info.field
-    return Py_BuildValue("{sL sL sL sL sL sL sL sL sL sd sd sd sd sd}", COUNT(epoch), COUNT(steps),
+    return Py_BuildValue("{sL sL sL sL sL sL sL sL sL sL sL sL sL sL sL sd sd sd sd sd}",
+                         COUNT(skipped_rows), COUNT(shards), COUNT(batch_size), COUNT(accumulation),
+                         COUNT(end_epoch), COUNT(link), COUNT(epoch), COUNT(steps),
                          COUNT(steps_left), COUNT(rows), COUNT(repeats), COUNT(threads),
                          COUNT(rows_out), COUNT(batches_out), COUNT(bytes_read),
                          SECONDS(wait_seconds), SECONDS(read_seconds), SECONDS(decode_seconds),
@@ -141,15 +75,123 @@ static PyObject *loader_window(loader *self, PyObject *args)
     return Py_BuildValue("LL", (long long)rows, (long long)spread);
 }
 
+static PyObject *loader_prepare(loader *self, PyObject *progress)
+{
+    rf_py_work work;
+    rf_status status;
+    rf_py_work_begin(&work, 0, progress);
+    RF_PY_BLOCKING(status = rf_loader_prepare(self->loader, &work.work, &work.error));
+    return rf_py_work_end(&work, status) ? Py_NewRef(Py_None) : NULL;
+}
+
+static const rf_dataset *dataset_or_null(PyObject *object)
+{
+    return PyObject_TypeCheck(object, rf_py_types[RF_PY_DATASET])
+               ? ((rf_py_dataset *)object)->dataset
+               : NULL;
+}
+
+static PyObject *loader_measure(loader *self, PyObject *args)
+{
+    Py_ssize_t source;
+    PyObject *values, *progress;
+    int part, parts, threads;
+    if (!PyArg_ParseTuple(args, "nOiiiO", &source, &values, &part, &parts, &threads, &progress))
+        return NULL;
+    const rf_dataset *dataset = dataset_or_null(values);
+    rf_py_work work;
+    rf_bytes sizes = {0};
+    rf_status status;
+    rf_py_work_begin(&work, threads, progress);
+    RF_PY_BLOCKING(status = rf_loader_measure(self->loader, (size_t)source, dataset, part, parts,
+                                              &work.work, &sizes, &work.error));
+    return rf_py_work_end_bytes(&work, status, &sizes) ? rf_py_take_bytes(&sizes) : NULL;
+}
+
+static PyObject *adopt_sizes(loader *self, PyObject *args, PyObject *keep)
+{
+    Py_ssize_t source;
+    PyObject *parts;
+    if (!PyArg_ParseTuple(args, "nO", &source, &parts))
+        return NULL;
+    size_t count;
+    rf_bytes *sizes = rf_py_items(keep, parts, sizeof *sizes, &parts, &count);
+    for (size_t i = 0; sizes && i < count; i++)
+        if (!rf_py_bytes(keep, PyTuple_GetItem(parts, (Py_ssize_t)i), &sizes[i]))
+            return NULL;
+    if (!sizes)
+        return NULL;
+    RETURN_NONE(rf_loader_adopt_sizes(self->loader, (size_t)source, sizes, count, &error));
+}
+
+static PyObject *load(loader *self, PyObject *args, PyObject *keep)
+{
+    const char *json;
+    PyObject *datasets;
+    if (!PyArg_ParseTuple(args, "O&O", rf_py_text, &json, &datasets))
+        return NULL;
+    size_t count;
+    const rf_dataset **earlier =
+        (const rf_dataset **)rf_py_items(keep, datasets, sizeof(rf_dataset *), &datasets, &count);
+    if (!earlier)
+        return NULL;
+    for (size_t i = 0; i < count; i++)
+        earlier[i] = dataset_or_null(PyTuple_GetItem(datasets, (Py_ssize_t)i));
+    RETURN_NONE(rf_loader_load_over(self->loader, json, count > 0 ? earlier : NULL, &error));
+}
+
+static PyObject *keeping(PyObject *(*method)(loader *, PyObject *, PyObject *), loader *self,
+                         PyObject *args)
+{
+    PyObject *keep = PyList_New(0), *result = keep ? method(self, args, keep) : NULL;
+    Py_XDECREF(keep);
+    if (result && !rf_py_raise_warnings())
+        Py_CLEAR(result);
+    return result;
+}
+
+static PyObject *loader_adopt_sizes(loader *self, PyObject *args)
+{
+    return keeping(adopt_sizes, self, args);
+}
+
+static PyObject *loader_load(loader *self, PyObject *args)
+{
+    return keeping(load, self, args);
+}
+
+static PyObject *loader_earlier_versions(loader *self, PyObject *argument)
+{
+    const char *json;
+    if (!rf_py_text(argument, &json))
+        return NULL;
+    RETURN_BYTES(rf_py_take_text, rf_loader_earlier_versions(self->loader, json, &bytes, &error));
+}
+
 static PyObject *loader_set_epoch(loader *self, PyObject *args)
 {
     long long epoch;
     if (!PyArg_ParseTuple(args, "L", &epoch))
         return NULL;
-    rf_error error;
-    rf_status status;
-    RF_PY_BLOCKING(status = rf_loader_set_epoch(self->loader, epoch, &error));
-    return rf_py_none_or_raise(status, &error);
+    RETURN_NONE(rf_loader_set_epoch(self->loader, epoch, &error));
+}
+
+static PyObject *loader_skip(loader *self, PyObject *args)
+{
+    long long count;
+    if (!PyArg_ParseTuple(args, "L", &count))
+        return NULL;
+    RETURN_NONE(rf_loader_skip(self->loader, count, &error));
+}
+
+static PyObject *loader_set_weights(loader *self, PyObject *args)
+{
+    const char *weights;
+    Py_ssize_t size;
+    if (!PyArg_ParseTuple(args, "y#", &weights, &size))
+        return NULL;
+    RETURN_NONE(rf_loader_set_weights(self->loader, (const double *)weights,
+                                      (size_t)size / sizeof(double), &error));
 }
 
 static PyObject *loader_save(loader *self, PyObject *args)
@@ -157,22 +199,18 @@ static PyObject *loader_save(loader *self, PyObject *args)
     int at_mark;
     if (!PyArg_ParseTuple(args, "p", &at_mark))
         return NULL;
-    rf_bytes json;
-    rf_error error;
-    rf_status status;
-    RF_PY_BLOCKING(status = rf_loader_save(self->loader, at_mark, &json, &error));
-    return status == RF_OK ? rf_py_take_text(&json) : rf_py_raise(&error);
+    RETURN_BYTES(rf_py_take_text, rf_loader_save(self->loader, at_mark, &bytes, &error));
 }
 
-static PyObject *loader_load(loader *self, PyObject *argument)
+static PyObject *loader_moves(loader *self, PyObject *Py_UNUSED(args))
 {
-    const char *json;
-    if (!rf_py_text(argument, &json))
-        return NULL;
+    rf_bytes state;
+    int64_t epoch;
     rf_error error;
     rf_status status;
-    RF_PY_BLOCKING(status = rf_loader_load(self->loader, json, &error));
-    return rf_py_none_or_raise(status, &error);
+    RF_PY_BLOCKING(status = rf_loader_moves(self->loader, &state, &epoch, &error));
+    return status == RF_OK ? Py_BuildValue("NL", rf_py_take_text(&state), (long long)epoch)
+                           : rf_py_raise(&error);
 }
 
 static PyObject *loader_follow(loader *self, PyObject *argument)
@@ -180,10 +218,7 @@ static PyObject *loader_follow(loader *self, PyObject *argument)
     const char *json;
     if (!rf_py_text(argument, &json))
         return NULL;
-    rf_error error;
-    rf_status status;
-    RF_PY_BLOCKING(status = rf_loader_follow(self->loader, json, &error));
-    return rf_py_none_or_raise(status, &error);
+    RETURN_NONE(rf_loader_follow(self->loader, json, &error));
 }
 
 static PyObject *loader_split(loader *self, PyObject *args)
@@ -191,33 +226,20 @@ static PyObject *loader_split(loader *self, PyObject *args)
     long long part, parts;
     if (!PyArg_ParseTuple(args, "LL", &part, &parts))
         return NULL;
-    rf_error error;
-    rf_status status;
-    RF_PY_BLOCKING(status = rf_loader_split(self->loader, part, parts, &error));
-    return rf_py_none_or_raise(status, &error);
+    RETURN_NONE(rf_loader_split(self->loader, part, parts, &error));
 }
 
-static PyObject *loader_step_rows(loader *self, PyObject *args)
+static PyObject *loader_rows_at(loader *self, PyObject *args)
 {
-    long long step;
-    if (!PyArg_ParseTuple(args, "L", &step))
+    long long n;
+    if (!PyArg_ParseTuple(args, "L", &n))
         return NULL;
-    const Py_ssize_t width = sizeof(int64_t);
-    if (self->batch_size > PY_SSIZE_T_MAX / width)
-        return PyErr_NoMemory();
-    PyObject *result = PyByteArray_FromStringAndSize(NULL, (Py_ssize_t)self->batch_size * width);
-    if (!result)
-        return NULL;
-    void *rows = PyByteArray_AsString(result);
-    int64_t count;
-    rf_error error;
-    rf_status status;
-    RF_PY_BLOCKING(status = rf_loader_step_rows(self->loader, step, rows, &count, &error));
-    if (status != RF_OK)
-        rf_py_raise(&error);
-    if (status != RF_OK || PyByteArray_Resize(result, (Py_ssize_t)count * width) < 0)
-        Py_CLEAR(result);
-    return result;
+    RETURN_BYTES(rf_py_take_bytes, rf_loader_rows_at(self->loader, n, &bytes, &error));
+}
+
+static PyObject *loader_advice(loader *self, PyObject *Py_UNUSED(args))
+{
+    RETURN_BYTES(rf_py_take_text, rf_loader_advice(self->loader, &bytes, &error));
 }
 
 static PyObject *loader_decoded_rows(loader *self, PyObject *Py_UNUSED(args))
@@ -252,10 +274,18 @@ static PyMethodDef methods[] = {
     RF_PY_METHOD("window", loader_window, METH_VARARGS),
     RF_PY_METHOD("set_epoch", loader_set_epoch, METH_VARARGS),
     RF_PY_METHOD("save", loader_save, METH_VARARGS),
-    RF_PY_METHOD("load", loader_load, METH_O),
+    RF_PY_METHOD("load", loader_load, METH_VARARGS),
+    RF_PY_METHOD("earlier_versions", loader_earlier_versions, METH_O),
+    RF_PY_METHOD("moves", loader_moves, METH_NOARGS),
+    RF_PY_METHOD("prepare", loader_prepare, METH_O),
+    RF_PY_METHOD("measure", loader_measure, METH_VARARGS),
+    RF_PY_METHOD("adopt_sizes", loader_adopt_sizes, METH_VARARGS),
+    RF_PY_METHOD("skip", loader_skip, METH_VARARGS),
+    RF_PY_METHOD("set_weights", loader_set_weights, METH_VARARGS),
+    RF_PY_METHOD("advice", loader_advice, METH_NOARGS),
     RF_PY_METHOD("follow", loader_follow, METH_O),
     RF_PY_METHOD("split", loader_split, METH_VARARGS),
-    RF_PY_METHOD("step_rows", loader_step_rows, METH_VARARGS),
+    RF_PY_METHOD("rows_at", loader_rows_at, METH_VARARGS),
     RF_PY_METHOD("decoded_rows", loader_decoded_rows, METH_NOARGS),
     RF_PY_METHOD("stream", loader_stream, METH_NOARGS),
     RF_PY_METHOD("iterate", loader_iterate, METH_VARARGS),

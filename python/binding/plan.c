@@ -99,7 +99,8 @@ static bool plan_column(rf_py_plan *plan, const struct ArrowSchema *dense,
         return PyErr_NoMemory();
     plan->child_count = dense->n_children;
     for (int64_t i = 0; i < plan->child_count; i++)
-        if (!plan_column(&plan->children[i], dense->children[i], lossless->n_children ? lossless->children[i] : lossless, for_torch))
+        if (!plan_column(&plan->children[i], dense->children[i],
+                         lossless->n_children ? lossless->children[i] : lossless, for_torch))
             return false;
     if (starts_with(dense->format, "+w:")) {
         plan->size = size_in(dense->format);
@@ -113,14 +114,22 @@ static bool plan_column(rf_py_plan *plan, const struct ArrowSchema *dense,
     return true;
 }
 
-bool rf_py_plan_init(rf_py_plan *plan, const rf_dataset *dataset, bool for_torch)
+static rf_status schema_of(PyObject *rows, rf_layout layout, struct ArrowSchema *schema,
+                           rf_error *error)
+{
+    if (PyObject_TypeCheck(rows, rf_py_types[RF_PY_LOADER]))
+        return rf_loader_schema(((rf_py_loader *)rows)->loader, layout, schema, error);
+    return rf_dataset_schema(((rf_py_dataset *)rows)->dataset, layout, schema, error);
+}
+
+bool rf_py_plan_init(rf_py_plan *plan, PyObject *dataset_or_loader, bool for_torch)
 {
     rf_error error;
     struct ArrowSchema dense, lossless;
-    if (rf_dataset_schema(dataset, RF_LAYOUT_DENSE, &dense, &error) != RF_OK)
+    if (schema_of(dataset_or_loader, RF_LAYOUT_DENSE, &dense, &error) != RF_OK)
         return rf_py_raise(&error);
     bool planned = false;
-    if (rf_dataset_schema(dataset, RF_LAYOUT_ARROW, &lossless, &error) == RF_OK) {
+    if (schema_of(dataset_or_loader, RF_LAYOUT_ARROW, &lossless, &error) == RF_OK) {
         planned = plan_column(plan, &dense, &lossless, for_torch);
         lossless.release(&lossless);
     } else {

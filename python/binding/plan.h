@@ -27,7 +27,7 @@ typedef struct rf_py_plan {
 } rf_py_plan;
 
 /* Fills a zeroed plan, which is to be cleared after a failure too. */
-bool rf_py_plan_init(rf_py_plan *plan, const rf_dataset *dataset, bool for_torch);
+bool rf_py_plan_init(rf_py_plan *plan, PyObject *dataset_or_loader, bool for_torch);
 void rf_py_plan_clear(rf_py_plan *plan);
 
 #endif

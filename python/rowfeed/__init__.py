@@ -1,7 +1,7 @@
 """Parquet files to shuffled, sharded, resumable training batches.
 
 ds = rowfeed.Dataset("logs/", columns=["label", "history"], where="country = 'DE'")
-for batch in rowfeed.Loader(ds, batch_size=8192, shuffle=True, format="torch"):
+for batch in rowfeed.Loader(ds, global_batch_size=8192, shuffle=True, format="torch"):
     ...
 """
 
@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING
 
 from rowfeed import _codecs, _engine, recipes
 from rowfeed._batch import Batch, Jagged
+from rowfeed._batching import Budget, Groups, Pack
+from rowfeed._chain import Chain
 from rowfeed._dataset import Dataset
 from rowfeed._errors import Error, RowfeedWarning
 from rowfeed._loader import Loader
@@ -41,12 +43,16 @@ else:
 
 __all__ = [
     "Batch",
+    "Budget",
+    "Chain",
     "Dataset",
     "Error",
+    "Groups",
     "Ingest",
     "Jagged",
     "Loader",
     "Mix",
+    "Pack",
     "Preprocessor",
     "Role",
     "RowfeedWarning",

@@ -33,7 +33,9 @@ def map_tensors(
         return Jagged(visit(value.values), visit(value.offsets))
     if isinstance(value, Batch):
         columns, valid = visit(value.as_dict()), visit(value.valid)
-        return type(value)(columns, num_rows=value.num_rows, valid=valid, seed=value.seed)
+        batch = type(value)(columns, num_rows=value.num_rows, valid=valid, seed=value.seed)
+        batch._extras = map_tensors(function, value._extras, others and _only_arrays(others))
+        return batch
     if isinstance(value, dict):
         return {name: visit(item) for name, item in value.items()}
     if isinstance(value, tuple) and hasattr(value, "_make"):
@@ -42,6 +44,10 @@ def map_tensors(
     if type(value) in (list, tuple) and not is_text_column:
         return type(value)(map(visit, value))
     return value if others is None else others(value)
+
+
+def _only_arrays(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda value: function(value) if isinstance(value, np.ndarray) else value
 
 
 def select_rows(column: Any, rows: int | slice) -> Any:
@@ -179,6 +185,12 @@ class Batch(BatchBase, _HoldsTensors, MutableMapping[str, Any]):
         valid: A bool array that is false for repeats, or None in an epoch that has none.
         seed: A number for `transform`'s random draws that is the same after a resume, or None for
             rows that no loader drew.
+
+    These exist only where they apply, and a column of the same name wins:
+        source: From a `Mix`, each row's place among the sources.
+        group_offsets: Under `Groups`, each group's first row, and then the number of rows.
+        cu_seqlens, max_seqlen: Under `Pack`, where each segment starts in the flattened batch, and
+            then the end; and the longest one's length. Padding counts as a segment.
     """
 
     __slots__ = ()
@@ -228,16 +240,19 @@ class Batch(BatchBase, _HoldsTensors, MutableMapping[str, Any]):
         del self._columns[name]
 
     def __dir__(self) -> list[str]:
-        return [*super().__dir__(), *map(str, self._columns)]
+        return [*super().__dir__(), *map(str, self._columns), *(self._extras or ())]
 
     def _members(self) -> dict[str, Any]:
         return {"num_rows": self.num_rows, "valid": self.valid, "seed": self.seed}
 
     def __copy__(self) -> Batch:
-        return type(self)(self._columns, **self._members())
+        batch = type(self)(self._columns, **self._members())
+        batch._extras = self._extras
+        return batch
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (_picklable(self._columns),), (None, self._members())
+        members = self._members() | {"_extras": self._extras}
+        return type(self), (_picklable(self._columns),), (None, members)
 
     def __repr__(self) -> str:
         columns = "".join(f", {name}: {_describe(item)}" for name, item in self._columns.items())

@@ -171,6 +171,10 @@ class Dataset:
             raise InvalidError("A cache is memory-mapped, so its folder must be local, not a URL.")
         return self._then(Cache(os.path.abspath(path)))
 
+    def _at_version(self, version: str) -> Dataset | None:
+        """The same query over another version of its table; None if that cannot be had."""
+        return None
+
     def _preprocessed(self, json: str) -> Dataset:
         return self._then(Preprocess(json))
 
@@ -278,7 +282,7 @@ class Dataset:
         loader = _engine.Loader(self._handle, batch_size=min(_FRAME_ROWS, window_rows))
         iterator = loader.iterate(_formats.builder(self._handle, "arrow"))
         stage = open_stages(iterator, [self._remote])
-        with contextlib.closing(Iteration(lambda: (stage, None))) as batches:
+        with contextlib.closing(Iteration(lambda _: (stage, None))) as batches:
             return list(batches)
 
     def _row_numbers(self, indices: Any) -> NDArray[np.int64]:

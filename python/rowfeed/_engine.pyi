@@ -13,6 +13,10 @@ _Query: TypeAlias = tuple[
     Sequence[tuple[str, str | None]] | None, str | None, Sequence[tuple[str, Array]]
 ]
 _MixSources: TypeAlias = Sequence[tuple[str, Dataset, float]]
+_Link: TypeAlias = tuple[str | None, Dataset | _MixSources, int, bool]  # as rf_chain_link
+_Batching: TypeAlias = tuple[
+    int, Sequence[str], bytes, int, int, str | None, float
+]  # as rf_batching
 
 class _Store(Protocol):
     """Called on any thread. An `rf.Error` keeps its status and text; others become I/O errors."""
@@ -89,16 +93,17 @@ class ArrayReader:
 class Builder:
     """Makes batches of a dataset's rows.
 
-    With `from_arrow` a batch is `from_arrow(array capsule, valid rows or None)`. Otherwise it is a
-    `Batch` of NumPy arrays, each passed through `to_tensor` if that is given.
+    With `from_arrow` a batch is `from_arrow(array capsule, valid rows, seed, other members)`,
+    of which the last three may be None. Otherwise it is a `Batch` of NumPy arrays, each passed
+    through `to_tensor` if that is given.
     """
 
     def __new__(
         cls,
-        dataset: Dataset,
+        rows: Dataset | Loader,
         *,
         to_tensor: Callable[[Any], Any] | None = None,
-        from_arrow: Callable[[_Capsule, int | None], Any] | None = None,
+        from_arrow: Callable[[_Capsule, int | None, int | None, Any], Any] | None = None,
     ) -> Builder: ...
 
 @final
@@ -169,15 +174,19 @@ class Dataset:
         byte_limit: int = 0,
         threads: int = 0,
         packed: bool = False,
+        draw_seed: int = 0,
+        shard: int = 0,
+        shards: int = 0,
+        aligned: bool = False,
     ) -> _Capsule: ...
 
 @final
 class Loader:
     def __new__(
         cls,
-        source: Dataset | _MixSources,
+        data: Dataset | Sequence[_Link],
         *,
-        batch_size: int,
+        batch_size: int = 0,
         shuffle: int = 0,  # rf_shuffle
         seed: int = 0,
         rank: int = 0,
@@ -192,17 +201,39 @@ class Loader:
         weights_column: str | None = None,
         weights: Any = None,  # contiguous float64
         threads: int = 0,
-        mix_rows: int = 0,
+        global_batch_size: int = 0,
+        shards: int = 0,
+        batching: _Batching | None = None,
+        on_change: int = 0,  # rf_on_change
+        on_error: int = 0,  # rf_on_error
+        max_skipped: int = -1,
     ) -> Loader: ...
     def describe(self) -> dict[str, Any]: ...  # rf_loader_info's fields
     def schema(self) -> _Capsule: ...
     def window(self, source: int, /) -> tuple[int, int]: ...  # rows, spread
     def set_epoch(self, epoch: int, /) -> None: ...
     def save(self, at_mark: bool, /) -> str: ...
-    def load(self, json: str, /) -> None: ...
+    def load(self, json: str, earlier: Sequence[Dataset | None], /) -> None: ...
+    def earlier_versions(self, json: str, /) -> str: ...
+    def moves(self) -> tuple[str, int]: ...  # a state or "", an epoch or -1
+    def skip(self, count: int, /) -> None: ...
+    def set_weights(self, weights: bytes, /) -> None: ...  # float64
+    def prepare(self, progress: _Progress | None, /) -> None: ...
+    def measure(
+        self,
+        source: int,
+        values: Dataset | None,
+        part: int,
+        parts: int,
+        threads: int,
+        progress: _Progress | None,
+        /,
+    ) -> bytes: ...
+    def adopt_sizes(self, source: int, parts: Sequence[bytes], /) -> None: ...
+    def advice(self) -> str: ...
     def follow(self, json: str, /) -> None: ...
     def split(self, part: int, parts: int, /) -> None: ...
-    def step_rows(self, step: int, /) -> bytearray: ...  # int64
+    def rows_at(self, n: int, /) -> bytes: ...  # pairs of int64
     def decoded_rows(self) -> int: ...
     def stream(self) -> _Capsule: ...
     def iterate(self, builder: Builder, /) -> Iterator: ...
@@ -217,6 +248,7 @@ class Iterator:
     committed: int
     def peek(self, timeout: float | None, /) -> Any: ...
     def pop(self) -> None: ...
+    def forget(self) -> None: ...  # Drops what is fetched, after a skip or new weights.
     def commit(self) -> None: ...
     def close(self) -> None: ...
     def stretch(self, source: int, /) -> dict[str, Any] | None: ...  # for Dataset.stretch
@@ -236,6 +268,7 @@ class BatchBase:
     """A batch's fields. A column is an item and, if no member has its name, an attribute."""
 
     _columns: dict[str, Any]
+    _extras: dict[str, Any] | None  # The members that only some batches have.
     num_rows: int
     seed: int | None
     valid: Any

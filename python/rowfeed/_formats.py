@@ -1,4 +1,4 @@
-"""The four formats of a batch. NumPy and torch are made in C; Arrow and pandas here."""
+"""The formats of a batch. NumPy and torch are made in C, and the others here, from Arrow."""
 
 from __future__ import annotations
 
@@ -10,26 +10,29 @@ from rowfeed import _engine
 from rowfeed._errors import InvalidError, require
 from rowfeed._options import choice
 
-Format = Literal["numpy", "torch", "arrow", "pandas"]
-FORMATS = ("numpy", "torch", "arrow", "pandas")
+Format = Literal["numpy", "torch", "arrow", "pandas", "python"]
+FORMATS = ("numpy", "torch", "arrow", "pandas", "python")
 DENSE_FORMATS = ("numpy", "torch")
 VALID_COLUMN = "_valid"
+GROUP_COLUMN = "_group"
 
 
-def builder(
-    handle: _engine.Dataset, format: Any, loader: _engine.Loader | None = None
-) -> _engine.Builder:
-    """For `handle`'s rows, or for those of a `loader` that has it as a source."""
+def builder(rows: _engine.Dataset | _engine.Loader, format: Any) -> _engine.Builder:
     format = choice("format", format, FORMATS)
     if format == "numpy":
-        return _engine.Builder(handle)
+        return _engine.Builder(rows)
     if format == "torch":
         torch = require("torch", 'format="torch"', "torch")
-        return _engine.Builder(handle, to_tensor=torch.from_numpy)
-    batches = _ArrowBatches((loader or handle).schema(), format)
-    return _engine.Builder(
-        handle, from_arrow=batches.arrow if format == "arrow" else batches.pandas
-    )
+        return _engine.Builder(rows, to_tensor=torch.from_numpy)
+    return _engine.Builder(rows, from_arrow=getattr(_ArrowBatches(rows.schema(), format), format))
+
+
+class Rows(list[dict[str, Any]]):
+    """A batch in the Python format: a dict for each row, and the members of a `Batch`."""
+
+    num_rows: int
+    valid: Any
+    seed: int | None
 
 
 class _Capsules:
@@ -48,20 +51,37 @@ class _ArrowBatches:
         self._pyarrow = require("pyarrow", f'format="{format}"')
         self._schema = self._pyarrow.schema(_Capsules(schema))
 
-    def arrow(self, array: object, valid_rows: int | None) -> Any:
-        batch = self._pyarrow.record_batch(_Capsules(self._schema.__arrow_c_schema__(), array))
-        if valid_rows is None:
-            return batch
-        if VALID_COLUMN in self._schema.names:
-            raise InvalidError(
-                f'Repeated rows are marked in a column "{VALID_COLUMN}", but the dataset has one '
-                "already. Rename it with columns={...}."
-            )
-        valid = self._pyarrow.array(np.arange(batch.num_rows) < valid_rows)
-        return batch.append_column(VALID_COLUMN, valid)
+    def _import(self, array: object) -> Any:
+        return self._pyarrow.record_batch(_Capsules(self._schema.__arrow_c_schema__(), array))
 
-    def pandas(self, array: object, valid_rows: int | None) -> Any:
-        return to_pandas(self.arrow(array, valid_rows))
+    def _append(self, batch: Any, name: str, values: Any, purpose: str) -> Any:
+        if name in self._schema.names:
+            raise InvalidError(
+                f'{purpose} are marked in a column "{name}", but the dataset has one already. '
+                "Rename it with columns={...}."
+            )
+        return batch.append_column(name, self._pyarrow.array(values))
+
+    def arrow(self, array: object, valid_rows: int | None, _seed: object, members: Any) -> Any:
+        batch = self._import(array)
+        if members and "group_offsets" in members:
+            sizes = np.diff(members["group_offsets"])
+            groups = np.repeat(np.arange(len(sizes)), sizes)
+            batch = self._append(batch, GROUP_COLUMN, groups, "Groups")
+        if valid_rows is not None:
+            valid = np.arange(batch.num_rows) < valid_rows
+            batch = self._append(batch, VALID_COLUMN, valid, "Repeated rows")
+        return batch
+
+    def pandas(self, *batch: Any) -> Any:
+        return to_pandas(self.arrow(*batch))
+
+    def python(self, array: object, valid_rows: int | None, seed: int | None, members: Any) -> Rows:
+        rows = Rows(self._import(array).to_pylist())
+        rows.num_rows, rows.seed = len(rows), seed
+        rows.valid = None if valid_rows is None else np.arange(len(rows)) < valid_rows
+        vars(rows).update(members or {})
+        return rows
 
 
 def to_pandas(rows: Any) -> Any:

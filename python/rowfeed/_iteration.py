@@ -12,7 +12,7 @@ from rowfeed._errors import CancelledError, Error, TimedOutError
 from rowfeed._stages import END, EngineStage, Stage, StageError, exiting, take
 
 # Gives the last stage, and what to call if the pass is abandoned beyond its first batch.
-Start = Callable[[], tuple[Stage, Callable[[], None] | None]]
+Start = Callable[["Iteration"], tuple[Stage, Callable[[], None] | None]]
 
 
 class Iteration(_engine.IterationBase, Iterator[Any]):
@@ -25,6 +25,9 @@ class Iteration(_engine.IterationBase, Iterator[Any]):
     _closed = _finished = False
     _failure: BaseException | None = None
     _on_abandon: Callable[[], None] | None = None
+    _before_batch: Callable[[], None] | None = None
+    _fetched = 0  # By `_fetch`...
+    _counted_before = 0  # ...and of those, from stages that have been closed since.
 
     def __init__(self, start: Start, timeout: float | None = None) -> None:
         self._start = start
@@ -58,22 +61,56 @@ class Iteration(_engine.IterationBase, Iterator[Any]):
 
     def _fetch(self) -> Any:
         """The next batch or END, for a trainer that holds batches ahead. Nothing is committed."""
+        if self._before_batch is not None:
+            self._before_batch()
+        if self._finished:
+            return END
         stage = self._open()
         try:
-            return take(stage, self._timeout)
+            batch = take(stage, self._timeout)
         except (Error, StageError) as error:
             self._raise(error)
+        self._fetched += 1
+        return batch
 
     def _commit(self, count: int) -> None:
         """Makes the first `count` results of `_fetch` count, of which the last may be END."""
-        iterator = self._open().iterator
-        while iterator is not None and iterator.committed < count:
+        iterator = None if self._finished else self._open().iterator
+        while iterator is not None and self._counted_before + iterator.committed < count:
             iterator.commit()
             self._handed_out += 1
+
+    # For the loader, when it skips or changes weights
+
+    def _intercept(self, before_batch: Callable[[], None] | None) -> None:
+        self._before_batch, stage = before_batch, self._stage
+        is_direct = before_batch is None and isinstance(stage, EngineStage)
+        self._direct = stage.iterator if stage is not None and is_direct else None
+
+    def _commit_fetched(self) -> None:
+        """What a trainer holds ahead cannot be taken back."""
+        if self._stage is not None:
+            self._commit(self._fetched)
+
+    def _follow(self, is_over: bool) -> None:
+        """Drops what is ahead. The engine's iterator follows by itself, and keeps its windows."""
+        if (stage := self._stage) is None or stage.iterator is None:
+            return
+        if is_over:
+            self._finished = True
+            self.close()
+        elif isinstance(stage, EngineStage):
+            stage.iterator.forget()
+        else:
+            self._counted_before += stage.iterator.committed
+            self._stage, self._hand_out = None, ()
+            stage.close()
 
     # For `__next__`
 
     def _peek(self) -> Any:
+        if self._before_batch is not None:
+            self._before_batch()
         if self._closed and self._failure is None:
             raise StopIteration
         stage = self._open()
@@ -117,11 +154,11 @@ class Iteration(_engine.IterationBase, Iterator[Any]):
         if self._closed:
             raise self._failure or CancelledError("The iteration has been closed.")
         if (stage := self._stage) is None:
-            stage, self._on_abandon = self._start()
+            stage, self._on_abandon = self._start(self)
             for wrap in self._wrappers:
                 stage = wrap(stage)
             commit = () if stage.iterator is None else (stage.iterator.commit,)
             self._hand_out = (*commit, *stage.pop)
             self._stage = stage
-            self._direct = stage.iterator if isinstance(stage, EngineStage) else None
+            self._intercept(self._before_batch)
         return stage

@@ -5,17 +5,23 @@ from __future__ import annotations
 import dataclasses
 import functools
 import json
+import weakref
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
+
 from rowfeed import _engine, _formats
+from rowfeed._batching import Batching, Budget
+from rowfeed._chain import Data, by_source, links_for_engine, sources_of
 from rowfeed._dataset import Dataset
 from rowfeed._errors import Error, InvalidError, InvalidTypeError, warn
 from rowfeed._formats import Format
 from rowfeed._iteration import Iteration
 from rowfeed._loader_options import LoaderOptions
-from rowfeed._mix import Mix
+from rowfeed._mix import Mix, checked_weights
 from rowfeed._options import checking_names, integer
+from rowfeed._progress import Progress
 from rowfeed._ranks import Rank, check_found_rank, find_rank, given_rank, likely_rank, live_rank
 from rowfeed._stages import Stage, Timings, open_stages
 
@@ -30,14 +36,19 @@ def _option(name: str) -> Any:
 
 
 class Loader:
-    """This rank's share of each epoch of a `Dataset` or a `Mix`, in batches.
+    """This rank's share of each epoch of a `Dataset`, a `Mix` or a `Chain`, in batches.
 
     An iteration starts, at its first `next()`, from the loader's mark. Only `set_epoch`,
-    `load_state_dict` and finishing an epoch move the mark.
+    `load_state_dict`, `skip`, `set_weights` and finishing an epoch move the mark.
 
     Args:
         ds: The rows.
         batch_size: Rows a batch on this rank.
+        global_batch_size: Rows a step over all ranks. A step then holds the same rows on any number
+            of ranks. With `batch_size` too, a step is `accumulation` batches.
+        shards: The parts of the order that ranks decode apart from each other, or "auto", which is
+            the default with `global_batch_size` or `batching`.
+        batching: A `Pack`, a `Budget` or `Groups`. Default: rows.
         shuffle: False for the dataset's order, True to mix rows within a window, or "global" for
             one uniform permutation.
         seed: Decides the order, with the epoch.
@@ -48,7 +59,7 @@ class Loader:
             fills the last batches with repeats that are false in `batch.valid`.
         min_batch_size: With "keep", no batch is smaller.
         epochs: Epochs in one iteration; None is endless.
-        format: "numpy", "torch", "arrow" or "pandas".
+        format: "numpy", "torch", "arrow", "pandas" or "python".
         transform: Called with each batch, in order, on a thread ahead of the consumer. The loader
             yields its results.
         window: The decoded data that is mixed at once: a size such as "1GiB", or an int of rows.
@@ -57,9 +68,13 @@ class Loader:
             replacement.
         threads: Default: the cores this process may use, shared among the machine's ranks.
         timeout: Seconds to wait for a batch before a TimeoutError.
+        on_change: What a loaded state does if the data is not what it knew: "error", "continue"
+            to finish the epoch over what is left of the old data, or "restart" at the next epoch.
+        on_error: "skip" goes on past rows that cannot be read or computed.
+        max_skipped: The most rows that a rank may skip in an epoch. Default: 1% of them.
     """
 
-    _dataset: Dataset | Mix
+    _dataset: Data
     _options: LoaderOptions
     _engine_loader: _engine.Loader
     _timings: Timings
@@ -67,7 +82,12 @@ class Loader:
     _rank_was_found: bool  # Then it must agree with any later process group.
     _opened_as: Rank | None = None  # The rank that `_engine_loader` has.
     _part: tuple[int, int] | None  # From `_split`.
-    _moves: list[int | str]  # The epochs set and states loaded before the rank was fixed.
+    _is_prepared: bool  # Whether `_engine_loader` has made its counting pass.
+    _running: weakref.WeakKeyDictionary[
+        Iteration, tuple[int, int]
+    ]  # With `_moves_made`, and the end.
+    _next_weights: bytes | None = None  # They wait for the step to end.
+    _first_moves: list[int | str]  # Those of a pickle, until it is opened.
     _moves_made = 0
     _abandoned: tuple[int, int] | None = None  # The mark of the last abandoned iteration.
     _builder: _engine.Builder | None = None
@@ -76,9 +96,12 @@ class Loader:
     @checking_names
     def __init__(
         self,
-        ds: Dataset | Mix,
-        batch_size: int,
+        ds: Data,
+        batch_size: int | None = None,
         *,
+        global_batch_size: int | None = None,
+        shards: int | Literal["auto"] | None = None,
+        batching: Batching | None = None,
         shuffle: bool | Literal["global"] = False,
         seed: int = 0,
         rank: int | None = None,
@@ -94,10 +117,13 @@ class Loader:
         sample_weights: Any = None,
         threads: int | None = None,
         timeout: float | None = None,
+        on_change: Literal["error", "continue", "restart"] = "error",
+        on_error: Literal["error", "skip"] = "error",
+        max_skipped: int | None = None,
     ) -> None:
-        if not isinstance(ds, Dataset | Mix):
+        if not isinstance(ds, Data):
             raise InvalidTypeError(
-                f"A Loader needs a Dataset or a Mix, not {type(ds).__name__}. "
+                f"A Loader needs a Dataset, a Mix or a Chain, not {type(ds).__name__}. "
                 "Make one with rf.Dataset(paths) or rf.Dataset.from_arrow(data)."
             )
         options = LoaderOptions(
@@ -114,10 +140,20 @@ class Loader:
             sample_weights=sample_weights,
             threads=threads,
             timeout=timeout,
+            global_batch_size=global_batch_size,
+            shards=shards,
+            batching=batching,
+            on_change=on_change,
+            on_error=on_error,
+            max_skipped=max_skipped,
         )
         self.__setstate__((ds, options, given_rank(rank, world_size, group), False, None, []))
 
-    batch_size: int = _option("batch_size")
+    global_batch_size: int | None = _option("global_batch_size")
+    batching: Batching | None = _option("batching")
+    on_change: str = _option("on_change")
+    on_error: str = _option("on_error")
+    max_skipped: int | None = _option("max_skipped")
     shuffle: bool | str = _option("shuffle")
     seed: int = _option("seed")
     remainder: str = _option("remainder")
@@ -130,9 +166,26 @@ class Loader:
     timeout: float | None = _option("timeout")
 
     @property
-    def dataset(self) -> Dataset | Mix:
+    def dataset(self) -> Data:
         """The rows that it draws from."""
         return self._dataset
+
+    @property
+    def batch_size(self) -> int | None:
+        """The rows of this rank's batches; None under a `Budget`."""
+        if self._options.batch_size is not None or isinstance(self.batching, Budget):
+            return self._options.batch_size
+        return int(self._provisional().describe()["batch_size"])
+
+    @property
+    def accumulation(self) -> int:
+        """This rank's batches in a step."""
+        return int(self._provisional().describe()["accumulation"])
+
+    @property
+    def shards(self) -> int | None:
+        """The number of shards, as given, chosen or adopted from a state; None without any."""
+        return int(self._provisional().describe()["shards"]) or None
 
     @property
     def rank(self) -> int:
@@ -146,19 +199,19 @@ class Loader:
 
     @property
     def window_rows(self) -> Any:
-        """The rows of a window. For a `Mix`, a dict by source."""
+        """The rows of a window. For a `Mix` or `Chain`, a dict by name."""
         return self._by_source(0)
 
     @property
     def spread(self) -> Any:
-        """The places that a window draws from. For a `Mix`, a dict by source."""
+        """The places that a window draws from. For a `Mix` or `Chain`, a dict by name."""
         return self._by_source(1)
 
     def __iter__(self) -> Iteration:
         return Iteration(self._start, self.timeout)
 
     def __len__(self) -> int:
-        """The steps of a full iteration, whatever state is loaded."""
+        """The batches of a full iteration, whatever state is loaded."""
         if self.epochs is None:
             raise InvalidTypeError("An endless loader (epochs=None) has no len. See steps_left.")
         return int(self._handle().describe()["steps"]) * self.epochs
@@ -188,6 +241,7 @@ class Loader:
             "rows": info["rows_out"],
             "batches": info["batches_out"],
             "bytes_read": info["bytes_read"],
+            "skipped_rows": info["skipped_rows"],
             "wait_seconds": self._timings.waited or info["wait_seconds"],
             "stage_seconds": stages | {"transform": self._timings.transform},
         }
@@ -201,8 +255,8 @@ class Loader:
 
     @property
     def steps_left(self) -> int:
-        """The steps of this epoch that have not been handed out."""
-        return int(self._provisional().describe()["steps_left"])
+        """The batches of this epoch that have not been handed out."""
+        return int(self._prepared().describe()["steps_left"])
 
     @property
     def sampler(self) -> _Sampler:
@@ -224,7 +278,8 @@ class Loader:
         """The position after the last batch handed out: plain JSON, the same on every rank."""
         if self._worker_mark is not None:
             self._worker_mark.refuse_if_lent()
-        return dict(json.loads(self._provisional().save(False)))
+        self._apply_weights()
+        return dict(json.loads(self._prepared().save(False)))
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Moves the mark to a state that any rank saved, with any world size and batch size."""
@@ -239,17 +294,74 @@ class Loader:
         if self._worker_mark is not None:
             self._worker_mark.move(text)
 
+    def skip(self, n: int) -> None:
+        """Moves the position on by `n` batches, and reads none of them."""
+        count = integer("n", n, 0)
+        self._go_forward(lambda handle: handle.skip(count))
+
+    def set_weights(self, weights: Mapping[str, float]) -> None:
+        """Gives a `Mix` new weights from the next step on. Every rank calls it at the same step."""
+        mix = self._dataset
+        if not isinstance(mix, Mix):
+            raise InvalidError("Only a loader over a Mix has weights to set.")
+        checked = checked_weights(weights, list(mix.sources))
+        _engine.check_mix([(name, mix.sources[name]._handle, w) for name, w in checked.items()])
+        self._next_weights = np.array(list(checked.values())).tobytes()
+        for iteration in list(self._running):
+            iteration._intercept(self._apply_weights)
+        self._apply_weights()
+
+    def rows_at(self, n: int) -> Any:
+        """The numbers of the valid rows in this rank's `n`-th batch of the mark's epoch.
+
+        For a `Mix` or `Chain`, a dict by name.
+        """
+        pairs = np.frombuffer(self._handle().rows_at(integer("n", n, 0)), np.int64).reshape(-1, 2)
+        numbers = range(len(self._sources()))
+        return by_source(self._dataset, [pairs[pairs[:, 0] == i, 1] for i in numbers])
+
+    def _go_forward(self, move: Callable[[_engine.Loader], None]) -> None:
+        """Makes a move from the position after the last batch, which running iterations follow."""
+        if self._worker_mark is not None:
+            self._worker_mark.refuse_if_lent()
+        handle = self._handle()
+        ends = {
+            one: end for one, (moves, end) in self._running.items() if moves == self._moves_made
+        }
+        for iteration in ends:
+            iteration._commit_fetched()
+        move(handle)
+        self._abandoned = None
+        for iteration, end in ends.items():
+            iteration._follow(is_over=self.epoch >= end)
+        if self._worker_mark is not None:
+            self._worker_mark.move(handle.save(True))
+
+    def _apply_weights(self) -> None:
+        if (weights := self._next_weights) is None:
+            return
+        for iteration in list(self._running):
+            iteration._commit_fetched()
+        if self.steps_left % self.accumulation == 0:
+            self._next_weights = None
+            for iteration in list(self._running):
+                iteration._intercept(None)
+            self._go_forward(lambda handle: handle.set_weights(weights))
+
     # The engine's loader is opened at once, so that bad options fail early. Until the rank is
     # fixed it is provisional: it is opened again, and the moves repeated, if the rank changes.
 
     def _handle(self) -> _engine.Loader:
-        """The engine's loader. This fixes the rank."""
+        """The engine's loader, prepared. This fixes the rank."""
+        self._fix_rank()
+        return self._prepared()
+
+    def _fix_rank(self) -> None:
         if self._rank is None:
             rank = find_rank()
             if rank != self._opened_as:
                 self._open(rank)
             self._rank_was_found, self._rank = True, rank
-        return self._engine_loader
 
     def _checked_handle(self) -> _engine.Loader:
         """`_handle`, for the start of an iteration."""
@@ -269,27 +381,58 @@ class Loader:
                     self._open((0, 1))
         return self._engine_loader
 
-    def _open(self, rank: Rank) -> None:
+    def _prepared(self) -> _engine.Loader:
+        """`_provisional`, once it has the sizes that its batching needs."""
+        handle = self._provisional()
+        if not self._is_prepared:
+            self._measure(handle)
+            self._is_prepared = True
+        return handle
+
+    def _measure(self, handle: _engine.Loader) -> None:
+        if self.batching is None:
+            return
+        for number, source in enumerate(self._sources()):
+            if source._remote is not None:
+                values = Dataset.from_arrow(source.select({"value": self.batching._measure()}))
+                handle.adopt_sizes(number, [handle.measure(number, values._handle, 0, 1, 0, None)])
+        with Progress() as progress:
+            handle.prepare(progress)
+
+    def _open(self, rank: Rank, moves: list[int | str] | None = None) -> None:
         options = self._options.for_engine()
         options["rank"], options["world_size"] = rank
-        if isinstance(self._dataset, Mix):
-            rows = self._dataset.rows or 0
-            handle = _engine.Loader(self._dataset._for_engine(), mix_rows=rows, **options)
-        else:
-            handle = _engine.Loader(self._dataset._handle, **options)
+        handle = _engine.Loader(links_for_engine(self._dataset), **options)
         if self._part is not None:
             handle.split(*self._part)
-        for move in self._moves:
-            _apply(move, handle)
-        self._engine_loader, self._opened_as = handle, rank
+        for move in self._moves() if moves is None else moves:
+            self._apply(move, handle)
+        self._engine_loader, self._opened_as, self._is_prepared = handle, rank, False
+
+    def _moves(self) -> list[int | str]:
+        """The state to load and the epoch to set, if any, that lead to the mark."""
+        if self._opened_as is None:
+            return self._first_moves
+        state, epoch = self._engine_loader.moves()
+        return [*([state] if state else []), *([epoch] if epoch >= 0 else [])]
+
+    def _apply(self, move: int | str, handle: _engine.Loader) -> None:
+        if isinstance(move, int):
+            handle.set_epoch(move)
+            return
+        versions = json.loads(handle.earlier_versions(move))
+        earlier = [
+            version and source._at_version(version)
+            for source, version in zip(self._sources(), versions, strict=True)
+        ]
+        self._measure(handle)
+        handle.load(move, [source._handle if source is not None else None for source in earlier])
 
     def _move(self, move: int | str) -> None:
-        _apply(move, self._provisional())
-        if self._rank is None:
-            self._moves = [move] if isinstance(move, str) else [*self._moves, move]
+        self._apply(move, self._provisional())
 
     def _split(self, part: int, parts: int) -> None:
-        """From now on yields only the `part`-th of `parts` runs of this rank's steps."""
+        """From now on yields only the `part`-th of `parts` shares of this rank's batches."""
         self._handle().split(part, parts)
         self._part = part, parts
 
@@ -304,27 +447,27 @@ class Loader:
         threads = handle.describe()["threads"]
         if self._options.threads is None and min(threads, processes) > 1:
             self._options = dataclasses.replace(self._options, threads=max(threads // processes, 1))
-            self._moves = [handle.save(True)]
-            self._open(self._rank or likely_rank())
+            self._open(self._rank or likely_rank(), [handle.save(True)])
 
     def _sources(self) -> list[Dataset]:
-        dataset = self._dataset
-        return list(dataset.sources.values()) if isinstance(dataset, Mix) else [dataset]
+        return sources_of(self._dataset)
 
     def _by_source(self, which: int) -> Any:
-        handle = self._provisional()
-        if isinstance(self._dataset, Mix):
-            return {name: handle.window(i)[which] for i, name in enumerate(self._dataset.sources)}
-        return handle.window(0)[which]
+        handle, numbers = self._prepared(), range(len(self._sources()))
+        return by_source(self._dataset, [handle.window(i)[which] for i in numbers])
 
     # For Iteration
 
-    def _start(self) -> tuple[Stage, Callable[[], None]]:
+    def _start(self, iteration: Iteration) -> tuple[Stage, Callable[[], None]]:
         self._take_back_mark()
         handle, sources = self._checked_handle(), self._sources()
         if self._builder is None:
-            self._builder = _formats.builder(sources[0]._handle, self.format, handle)
-        if (repeats := handle.describe()["repeats"]) and self.remainder == "keep":
+            self._builder = _formats.builder(handle, self.format)
+        info = handle.describe()
+        self._running[iteration] = self._moves_made, info["end_epoch"]
+        if self._next_weights is not None:
+            iteration._intercept(self._apply_weights)
+        if (repeats := info["repeats"]) and iteration._handed_out == 0 and self.remainder == "keep":
             warn(
                 f"The epoch repeats {repeats} row{'s' * (repeats != 1)}, so that every rank takes "
                 f"the same steps with at least min_batch_size={self.min_batch_size} rows. Repeats "
@@ -352,24 +495,18 @@ class Loader:
     # Pickles and copies keep the mark, and the rank once it is fixed.
 
     def __getstate__(self) -> tuple[Any, ...]:
-        moves = self._moves if self._rank is None else [self._engine_loader.save(True)]
+        moves = self._moves() if self._rank is None else [self._prepared().save(True)]
         return self._dataset, self._options, self._rank, self._rank_was_found, self._part, moves
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self._dataset, self._options, self._rank, self._rank_was_found, *position = state
-        self._part, self._moves = position
+        self._part, self._first_moves = position
+        self._running = weakref.WeakKeyDictionary()
         self._timings = Timings()
         if self._rank is None:
             self._provisional()
         else:
             self._open(self._rank)
-
-
-def _apply(move: int | str, handle: _engine.Loader) -> None:
-    if isinstance(move, str):
-        handle.load(move)
-    else:
-        handle.set_epoch(move)
 
 
 class _Sampler:

@@ -10,20 +10,23 @@ from typing import Any
 
 import numpy as np
 
+from rowfeed._batching import Batching, Budget
 from rowfeed._convert import to_numpy
 from rowfeed._errors import InvalidError, InvalidTypeError
 from rowfeed._formats import DENSE_FORMATS, FORMATS
 from rowfeed._options import INT32_MAX, byte_size, choice, integer
 
-# In the order of rf_shuffle and rf_remainder.
+# In the order of rf_shuffle, rf_remainder, rf_on_change and rf_on_error.
 _SHUFFLES = (False, True, "global")
 _REMAINDERS = ("keep", "drop", "pad")
-_ENDLESS = -1
+_ON_CHANGE = ("error", "continue", "restart")
+_ON_ERROR = ("error", "skip")
+_ENDLESS = _AUTO = -1
 
 
 @dataclass
 class LoaderOptions:
-    batch_size: int
+    batch_size: int | None
     shuffle: bool | str
     seed: int
     remainder: str
@@ -36,9 +39,19 @@ class LoaderOptions:
     sample_weights: Any
     threads: int | None
     timeout: float | None
+    global_batch_size: int | None = None
+    shards: int | str | None = None
+    batching: Batching | None = None
+    on_change: str = "error"
+    on_error: str = "error"
+    max_skipped: int | None = None
 
     def __post_init__(self) -> None:
-        self.batch_size = integer("batch_size", self.batch_size, 1)
+        self._check_steps()
+        self.on_change = choice("on_change", self.on_change, _ON_CHANGE)
+        self.on_error = choice("on_error", self.on_error, _ON_ERROR)
+        if self.max_skipped is not None:
+            self.max_skipped = integer("max_skipped", self.max_skipped, 0)
         self.shuffle = choice("shuffle", self.shuffle, _SHUFFLES)
         self.seed = integer("seed", self.seed, 0, 2**64 - 1)
         self.remainder = choice("remainder", self.remainder, _REMAINDERS)
@@ -59,9 +72,31 @@ class LoaderOptions:
         if self.timeout is not None:
             self.timeout = _seconds(self.timeout)
 
+    def _check_steps(self) -> None:
+        if not isinstance(self.batching, Batching | None):
+            raise InvalidTypeError(
+                f"batching must be a Pack, a Budget or Groups, not {self.batching!r:.200}."
+            )
+        if self.global_batch_size is not None:
+            self.global_batch_size = integer("global_batch_size", self.global_batch_size, 1)
+        if self.batch_size is not None:
+            self.batch_size = integer("batch_size", self.batch_size, 1)
+        elif self.global_batch_size is None and not isinstance(self.batching, Budget):
+            raise InvalidTypeError("A Loader needs a global_batch_size, a batch_size, or both.")
+        if isinstance(self.shards, str):
+            self.shards = choice("shards", self.shards, ("auto",))
+        elif self.shards is not None:
+            self.shards = integer("shards", self.shards, 1)
+
     def for_engine(self) -> dict[str, Any]:
         options = {
-            "batch_size": self.batch_size,
+            "batch_size": self.batch_size or 0,
+            "global_batch_size": self.global_batch_size or 0,
+            "shards": _AUTO if self.shards == "auto" else self.shards or 0,
+            "batching": self.batching and self.batching._for_engine(),
+            "on_change": _ON_CHANGE.index(self.on_change),
+            "on_error": _ON_ERROR.index(self.on_error),
+            "max_skipped": _AUTO if self.max_skipped is None else self.max_skipped,
             "shuffle": _SHUFFLES.index(self.shuffle),
             "seed": self.seed,
             "remainder": _REMAINDERS.index(self.remainder),

@@ -15,16 +15,18 @@ from rowfeed._schema import Schema
 
 
 class Mix:
-    """Datasets of one schema, for a `Loader` to draw from by weight.
+    """Datasets with the same columns, for a `Loader` to draw from by weight.
 
-    After any step, each source's count on a rank is within one row of its share. Each source cycles
-    through epochs of its own.
+    After any step, each source's count is within a few rows of its share. Each source cycles
+    through epochs of its own. Under a `batching`, weights and `rows` count what batch sizes do.
 
     Args:
         sources: The datasets by name.
-        weights: A number for each name. Default: each source's rows.
+        weights: A number for each name. Default: each source's size.
         rows: The rows of an epoch. Default: the sources' sum.
     """
+
+    _weighs_by_size = False
 
     @checking_names
     def __init__(
@@ -41,9 +43,10 @@ class Mix:
         if not sources:
             raise InvalidError("A Mix needs at least one dataset.")
         self._sources = dict(sources)
+        self._weighs_by_size = weights is None
         if weights is None:
             weights = {name: len(source) for name, source in sources.items()}
-        self._weights = _checked_weights(weights, list(sources))
+        self._weights = checked_weights(weights, list(sources))
         self._rows = None if rows is None else integer("rows", rows, 1)
         _engine.check_mix(self._for_engine())
 
@@ -80,7 +83,7 @@ class Mix:
         ]
 
 
-def _checked_weights(weights: Any, names: list[str]) -> dict[str, float]:
+def checked_weights(weights: Any, names: list[str]) -> dict[str, float]:
     if not isinstance(weights, Mapping):
         raise InvalidTypeError("weights must be a dict from a source's name to a number.")
     for name, weight in weights.items():

@@ -108,6 +108,7 @@ static rf_status estimate(const rf_dataset *dataset, rf_costs *costs, rf_error *
         ((bool *)costs->seems_narrow)[i] = cost->seems_narrow;
         costs->row_bytes = rf_add_costs(costs->row_bytes, column_bytes[i]);
         costs->scan_bytes = rf_add_costs(costs->scan_bytes, cost->scan_bytes);
+        costs->paused_bytes = rf_add_costs(costs->paused_bytes, cost->paused_bytes);
         costs->seek_bytes = rf_add_costs(costs->seek_bytes, cost->seek_bytes);
         costs->encoded_bytes = rf_add_costs(costs->encoded_bytes, cost->encoded_bytes);
     }

@@ -5,7 +5,6 @@
 #include "column/arrow.h"
 #include "column/dense.h"
 #include "dataset/internal.h"
-#include "dataset/row_error.h"
 
 rf_status rf_dataset_assemble(const rf_source *source, const rf_selection *selection,
                               rf_program *program, rf_dataset **dataset, rf_error *error)
@@ -214,6 +213,16 @@ const rf_type *rf_dataset_source_type(const rf_dataset *dataset)
     return rf_program_input_type(dataset->program);
 }
 
+const rf_type *rf_dataset_stored_type(const rf_dataset *dataset)
+{
+    return dataset->source->schema;
+}
+
+const int32_t *rf_dataset_stored_columns(const rf_dataset *dataset)
+{
+    return dataset->columns;
+}
+
 const rf_type *rf_dataset_output_type(const rf_dataset *dataset)
 {
     return rf_program_output_type(dataset->program);
@@ -222,49 +231,6 @@ const rf_type *rf_dataset_output_type(const rf_dataset *dataset)
 const rf_program *rf_dataset_program(const rf_dataset *dataset)
 {
     return dataset->program;
-}
-
-typedef struct row_numbers {
-    const rf_dataset *dataset;
-    const int64_t *rows;
-    int64_t first;
-} row_numbers;
-
-static int64_t row_number(const row_numbers *numbers, int64_t index)
-{
-    const int64_t row = numbers->rows ? numbers->rows[index] : numbers->first + index;
-    return row < 0 ? row + rf_dataset_rows(numbers->dataset) : row;
-}
-
-static rf_status name_failed_row(void *context, int64_t index, rf_error *error)
-{
-    const row_numbers *numbers = context;
-    return rf_error_name_file(numbers->dataset, row_number(numbers, index), error);
-}
-
-rf_status rf_dataset_compute(const rf_dataset *dataset, const rf_column *sources,
-                             const int64_t *rows, int64_t first, rf_column *outputs,
-                             rf_error *error)
-{
-    row_numbers numbers = {dataset, rows, first};
-    uint64_t *keys = NULL;
-    if (rf_program_draws(dataset->program)) {
-        if (!(keys = rf_alloc((size_t)sources->length, sizeof *keys)))
-            return rf_out_of_memory(error);
-        for (int64_t i = 0; i < sources->length; i++)
-            keys[i] = rf_derive(0, (uint64_t)row_number(&numbers, i));
-    }
-    const rf_row_context context = {keys, name_failed_row, &numbers};
-    const rf_status status = rf_program_run(dataset->program, sources, &context, outputs, error);
-    rf_free(keys);
-    return status;
-}
-
-rf_status rf_dataset_test(const rf_dataset *dataset, const rf_column *sources, int64_t first,
-                          uint8_t *keep, rf_error *error)
-{
-    const rf_row_context context = {NULL, name_failed_row, &(row_numbers){dataset, .first = first}};
-    return rf_predicate_run(dataset->program, sources, &context, keep, error);
 }
 
 static rf_status refuse_known_nulls(const rf_dataset *dataset, int32_t input, int32_t output,

@@ -17,6 +17,7 @@ typedef struct rf_costs {
     int64_t row_bytes;           /* Their sum. */
     int64_t output_bytes;        /* Bytes a row after the program. */
     int64_t scan_bytes;          /* Pages and dictionaries that one scan holds. */
+    int64_t paused_bytes;        /* The same between reads: less, where pages are long. */
     int64_t seek_bytes;          /* Decompressed in vain to start in the middle of a block. */
     int64_t encoded_bytes;       /* The source columns' pages, decompressed, in all blocks. */
 } rf_costs;
@@ -41,18 +42,12 @@ const char *rf_dataset_path_of(const rf_dataset *dataset, int64_t row);
 const rf_type *rf_dataset_source_type(const rf_dataset *dataset);
 const rf_type *rf_dataset_output_type(const rf_dataset *dataset);
 
+/* For an outline: all that its readers send, and where each source column is in that. */
+const rf_type *rf_dataset_stored_type(const rf_dataset *dataset);
+const int32_t *rf_dataset_stored_columns(const rf_dataset *dataset);
+
 /* What turns the one into the other. */
 const rf_program *rf_dataset_program(const rf_dataset *dataset);
-
-/* Initialises `outputs` from a table of source columns, whose buffers it may share. Its row i is
- * the dataset's row `rows[i]`, which counts from the end if negative, or else `first + i`. Draws
- * follow from that number alone, and a row that fails is named with its file. */
-rf_status rf_dataset_compute(const rf_dataset *dataset, const rf_column *sources,
-                             const int64_t *rows, int64_t first, rf_column *outputs,
-                             rf_error *error);
-/* The same for a dataset whose program is a predicate. See rf_predicate_run. */
-rf_status rf_dataset_test(const rf_dataset *dataset, const rf_column *sources, int64_t first,
-                          uint8_t *keep, rf_error *error);
 
 /* Fails if footers show a null that RF_LAYOUT_DENSE must refuse, and there is no filter. */
 rf_status rf_dataset_check_dense(const rf_dataset *dataset, rf_error *error);

@@ -2,6 +2,7 @@
  * each block. The second cuts what is still in doubt into pieces, so that one huge row group keeps
  * every thread busy too, and runs the predicate over a scan of its own columns. */
 #include "dataset/filter.h"
+#include "dataset/compute.h"
 
 #include <string.h>
 

@@ -1,62 +1,66 @@
-/* The rows are cut into legs, which end with a block where they can, so that few start with a
- * seek. A thread reads a leg front to back, a piece at a time. */
+/* The rows are cut into morsels, which end with a block where they can, so that few start with a
+ * seek. A thread reads a morsel front to back, a chunk at a time. */
 #include "dataset/parallel_scan.h"
 
 #include "base/math.h"
 
-#define ALL_PIECES_BYTES (128 * RF_MIB)
-#define LEAST_PIECE_BYTES (2 * RF_MIB)
-#define MOST_PIECE_BYTES (16 * RF_MIB)
+#define ALL_CHUNKS_BYTES (128 * RF_MIB)
+#define LEAST_CHUNK_BYTES (2 * RF_MIB)
+#define MOST_CHUNK_BYTES (16 * RF_MIB)
 
 enum {
-    MOST_PIECES_IN_LEG = 8,
-    STEPS_IN_PIECE = 4, /* A piece ends early if its rows turn out larger than the estimate. */
+    MOST_CHUNKS_IN_MORSEL = 8,
+    STEPS_IN_CHUNK = 4, /* A chunk ends early if its rows turn out larger than the estimate. */
     MOST_BLOCKS_IN_STEP = 64
 };
 
-typedef struct sweep {
+typedef struct scan_pass {
     const rf_dataset *dataset;
     rf_parallel_scan_options options;
     rf_scan_consumer function;
     void *context;
 
-    int64_t piece_bytes, piece_rows;
-    int64_t *leg_starts;
-    size_t leg_count, leg_capacity;
+    int64_t chunk_bytes, chunk_rows;
+    int64_t *morsel_starts;
+    size_t morsel_count, morsel_capacity;
     _Atomic int64_t rows_done;
-} sweep;
+} scan_pass;
 
 static int64_t block_of(const rf_dataset *dataset, int64_t row)
 {
     return rf_find_run(rf_dataset_block_starts(dataset), rf_dataset_block_count(dataset), row);
 }
 
-static rf_status plan_legs(sweep *pass, int threads, rf_error *error)
+static rf_status plan_morsels(scan_pass *pass, int threads, rf_error *error)
 {
     const rf_costs *costs;
     RF_TRY(rf_dataset_costs(pass->dataset, &costs, error));
     const int64_t row_bytes =
         rf_max(costs->row_bytes, pass->options.outputs ? costs->output_bytes : 0);
-    pass->piece_bytes = rf_clamp(ALL_PIECES_BYTES / threads, LEAST_PIECE_BYTES, MOST_PIECE_BYTES);
-    pass->piece_rows = rf_max(1, pass->piece_bytes / rf_max(row_bytes, 1));
+    pass->chunk_bytes = rf_clamp(ALL_CHUNKS_BYTES / threads, LEAST_CHUNK_BYTES, MOST_CHUNK_BYTES);
+    pass->chunk_rows = rf_max(1, pass->chunk_bytes / rf_max(row_bytes, 1));
+    if (pass->options.outputs && rf_program_is_expensive(rf_dataset_program(pass->dataset)))
+        pass->chunk_rows =
+            rf_clamp((pass->options.end - pass->options.first) / MOST_CHUNKS_IN_MORSEL / threads, 1,
+                     pass->chunk_rows);
 
-    const int64_t rows = rf_dataset_rows(pass->dataset);
+    const int64_t rows = pass->options.end, first = pass->options.first;
     const int64_t *blocks = rf_dataset_block_starts(pass->dataset);
-    const int64_t longest = rf_clamp(rf_ceil_div(rows, threads), pass->piece_rows,
-                                     MOST_PIECES_IN_LEG * pass->piece_rows);
-    for (int64_t row = 0;; pass->leg_count++) {
-        RF_TRY(rf_grow(&pass->leg_starts, &pass->leg_capacity, pass->leg_count + 1,
-                       sizeof *pass->leg_starts, error));
-        pass->leg_starts[pass->leg_count] = row;
+    const int64_t longest = rf_clamp(rf_ceil_div(rows - first, threads), pass->chunk_rows,
+                                     MOST_CHUNKS_IN_MORSEL * pass->chunk_rows);
+    for (int64_t row = first;; pass->morsel_count++) {
+        RF_TRY(rf_grow(&pass->morsel_starts, &pass->morsel_capacity, pass->morsel_count + 1,
+                       sizeof *pass->morsel_starts, error));
+        pass->morsel_starts[pass->morsel_count] = row;
         if (row == rows)
             return RF_OK;
-        const int64_t last = rf_min(rows, row + pass->piece_rows) - 1;
-        row = rf_min(blocks[block_of(pass->dataset, last) + 1], row + longest);
+        const int64_t last = rf_min(rows, row + pass->chunk_rows) - 1;
+        row = rf_min(blocks[block_of(pass->dataset, last) + 1], rf_min(rows, row + longest));
     }
 }
 
 /* Appends at least one of the rows from `first` to `end` - 1. */
-static rf_status read_step(const sweep *pass, rf_scan *scan, int64_t first, int64_t end,
+static rf_status read_step(const scan_pass *pass, rf_scan *scan, int64_t first, int64_t end,
                            rf_column *table, rf_error *error)
 {
     const int64_t *blocks = rf_dataset_block_starts(pass->dataset);
@@ -76,12 +80,12 @@ static rf_status read_step(const sweep *pass, rf_scan *scan, int64_t first, int6
     return RF_OK;
 }
 
-static rf_status read_piece(const sweep *pass, rf_scan *scan, int64_t first, int64_t end,
+static rf_status read_chunk(const scan_pass *pass, rf_scan *scan, int64_t first, int64_t end,
                             rf_column *table, rf_error *error)
 {
-    /* Equal pieces, so that a leg does not end in a sliver. */
-    const int64_t rows = rf_ceil_div(end - first, rf_ceil_div(end - first, pass->piece_rows));
-    const int64_t step = rf_ceil_div(rows, STEPS_IN_PIECE);
+    /* Equal chunks, so that a morsel does not end in a sliver. */
+    const int64_t rows = rf_ceil_div(end - first, rf_ceil_div(end - first, pass->chunk_rows));
+    const int64_t step = rf_ceil_div(rows, STEPS_IN_CHUNK);
     RF_TRY(rf_column_init(table, rf_dataset_source_type(pass->dataset), error));
     for (int32_t column = 0; column < table->type->field_count; column++)
         RF_TRY(rf_column_reserve(&table->children[column], rows, error));
@@ -90,36 +94,55 @@ static rf_status read_piece(const sweep *pass, rf_scan *scan, int64_t first, int
             return rf_fail(error, RF_CANCELLED, "cancelled.");
         RF_TRY(read_step(pass, scan, first + table->length,
                          first + rf_min(rows, table->length + step), table, error));
-    } while (table->length < rows && rf_column_bytes(table) < pass->piece_bytes);
+    } while (table->length < rows && rf_column_bytes(table) < pass->chunk_bytes);
     return RF_OK;
 }
 
-static rf_status deliver(const sweep *pass, int64_t first, rf_column *sources, rf_error *error)
+/* After bad data, tries the rest of one block. If that fails too, it is `*count` rows to skip. */
+static rf_status read_or_skip(const scan_pass *pass, rf_scan *scan, int64_t first, int64_t end,
+                              rf_column *table, int64_t *count, rf_error *error)
 {
-    if (!pass->options.outputs)
-        return pass->function(pass->context, first, sources, error);
-    rf_column outputs = {0};
-    rf_status status = rf_dataset_compute(pass->dataset, sources, NULL, first, &outputs, error);
-    rf_column_free(sources);
-    if (status == RF_OK)
-        status = pass->function(pass->context, first, &outputs, error);
-    rf_column_free(&outputs);
+    rf_skips *skips = pass->options.skips;
+    rf_status status = read_chunk(pass, scan, first, end, table, error);
+    if (status != RF_OK && skips && rf_is_bad_data(pass->dataset, error)) {
+        rf_column_free(table);
+        const int64_t block = block_of(pass->dataset, first);
+        end = rf_min(end, rf_min(first + pass->chunk_rows,
+                                 rf_dataset_block_starts(pass->dataset)[block + 1]));
+        status = read_chunk(pass, scan, first, end, table, error);
+        if (status != RF_OK) {
+            rf_column_free(table);
+            *count = end - first;
+            return rf_skip_unreadable(skips, pass->dataset, (rf_rows){block, first, *count}, error);
+        }
+    }
+    *count = table->length;
     return status;
 }
 
-static rf_status read_leg(void *context, int64_t leg, int worker, rf_error *error)
+static rf_status deliver(const scan_pass *pass, int64_t first, rf_column *sources, rf_error *error)
+{
+    if (!pass->options.outputs)
+        return pass->function(pass->context, first, sources, error);
+    const rf_computation computation = {rf_dataset_program(pass->dataset),
+                                        .skips = pass->options.skips};
+    return rf_compute_run(&computation, pass->dataset, first, sources, pass->function,
+                          pass->context, error);
+}
+
+static rf_status read_morsel(void *context, int64_t morsel, int worker, rf_error *error)
 {
     (void)worker;
-    sweep *pass = context;
+    scan_pass *pass = context;
     rf_scan *scan;
     RF_TRY(rf_scan_open(pass->dataset, pass->options.io, &scan, error));
     rf_status status = RF_OK;
-    const int64_t end = pass->leg_starts[leg + 1];
-    for (int64_t row = pass->leg_starts[leg]; status == RF_OK && row < end;) {
+    const int64_t end = pass->morsel_starts[morsel + 1];
+    for (int64_t row = pass->morsel_starts[morsel]; status == RF_OK && row < end;) {
         rf_column sources = {0};
-        status = read_piece(pass, scan, row, end, &sources, error);
-        const int64_t count = sources.length;
-        if (status == RF_OK)
+        int64_t count;
+        status = read_or_skip(pass, scan, row, end, &sources, &count, error);
+        if (status == RF_OK && sources.length > 0)
             status = deliver(pass, row, &sources, error);
         rf_column_free(&sources);
         pass->rows_done += count;
@@ -129,21 +152,23 @@ static rf_status read_leg(void *context, int64_t leg, int worker, rf_error *erro
     return status;
 }
 
-/* Reports rows instead of legs. */
+/* Reports rows instead of morsels. */
 static bool report_rows(void *context, const char *stage, int64_t done, int64_t total)
 {
     (void)done;
     (void)total;
-    sweep *pass = context;
+    scan_pass *pass = context;
     const rf_work *work = pass->options.work;
-    return work->progress(work->context, stage, pass->rows_done, rf_dataset_rows(pass->dataset));
+    return work->progress(work->context, stage, pass->rows_done,
+                          pass->options.end - pass->options.first);
 }
 
 rf_status rf_parallel_scan(const rf_dataset *dataset, const rf_parallel_scan_options *options,
                            rf_scan_consumer function, void *context, rf_error *error)
 {
-    sweep pass = {
+    scan_pass pass = {
         .dataset = dataset, .options = *options, .function = function, .context = context};
+    pass.options.end = options->end > 0 ? options->end : rf_dataset_rows(dataset);
     const rf_work *work = options->work;
     const rf_work by_rows = {.threads = rf_thread_count(work ? work->threads : 0),
                              .progress = work && work->progress ? report_rows : NULL,
@@ -151,12 +176,12 @@ rf_status rf_parallel_scan(const rf_dataset *dataset, const rf_parallel_scan_opt
     rf_buffers_hold();
     rf_cancel_token token; /* Planning may read samples. */
     rf_cancel_token_enter(&token, work, options->stage, rf_dataset_rows(dataset));
-    rf_status status = plan_legs(&pass, by_rows.threads, error);
+    rf_status status = plan_morsels(&pass, by_rows.threads, error);
     rf_cancel_token_leave(&token);
     if (status == RF_OK)
-        status = rf_parallel_for((int64_t)pass.leg_count, read_leg, &pass, &by_rows, options->stage,
-                                 error);
-    rf_free(pass.leg_starts);
+        status = rf_parallel_for((int64_t)pass.morsel_count, read_morsel, &pass, &by_rows,
+                                 options->stage, error);
+    rf_free(pass.morsel_starts);
     rf_buffers_unhold();
     return status;
 }

@@ -2,6 +2,7 @@
 #ifndef RF_DATASET_PARALLEL_SCAN_H
 #define RF_DATASET_PARALLEL_SCAN_H
 
+#include "dataset/compute.h"
 #include "dataset/scan.h"
 
 typedef struct rf_parallel_scan_options {
@@ -9,14 +10,11 @@ typedef struct rf_parallel_scan_options {
     const char *stage;   /* Its progress is reported in rows. */
     const rf_work *work; /* May be NULL. */
     rf_io *io;           /* May be NULL. */
+    int64_t first, end;  /* Only these rows, if `end` is set. */
+    rf_skips *skips;     /* If set, rows that cannot be read or computed are left out. */
 } rf_parallel_scan_options;
 
-/* Receives consecutive rows from `first` on. Many threads call it at once, in no fixed order.
- * It may move the table away, and leave zeros. */
-typedef rf_status (*rf_scan_consumer)(void *context, int64_t first, rf_column *table,
-                                      rf_error *error);
-
-/* Gives `function` every row once. */
+/* Gives `function` every row once. Many threads call it at once, in no fixed order. */
 rf_status rf_parallel_scan(const rf_dataset *dataset, const rf_parallel_scan_options *options,
                            rf_scan_consumer function, void *context, rf_error *error);
 

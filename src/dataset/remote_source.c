@@ -34,6 +34,7 @@ rf_status rf_dataset_outline(const rf_dataset *dataset, rf_bytes *outline, rf_er
     rf_serialize_int(&out, costs->row_bytes);
     rf_serialize_int(&out, costs->output_bytes);
     rf_serialize_int(&out, costs->scan_bytes);
+    rf_serialize_int(&out, costs->paused_bytes);
     rf_serialize_int(&out, costs->seek_bytes);
     rf_serialize_int(&out, costs->encoded_bytes);
 
@@ -63,7 +64,7 @@ static rf_status estimate(const rf_source *source, int32_t column, const int64_t
 {
     (void)column, (void)groups, (void)group_count, (void)error;
     const int64_t bytes = ((const outline_source *)source)->costs.output_bytes;
-    *cost = (rf_column_cost){.row_bytes = bytes / source->schema->field_count};
+    *cost = (rf_column_cost){.row_bytes = bytes / rf_max(1, source->schema->field_count)};
     return RF_OK;
 }
 
@@ -114,7 +115,8 @@ static rf_status parse_blocks(rf_deserializer *in, outline_source *made, rf_erro
         starts[i + 1] = starts[i] + rf_deserialize_int(in, 1, RF_MAX_ROWS - starts[i]);
         ids[i] = rf_deserialize_hash(in);
         if (source->file_count > 0)
-            files[i] = rf_deserialize_int(in, 0, (int64_t)source->file_count - 1);
+            files[i] =
+                rf_deserialize_int(in, i > 0 ? files[i - 1] : 0, (int64_t)source->file_count - 1);
     }
     source->group_count = (int64_t)count;
     source->group_starts = starts;
@@ -144,6 +146,7 @@ static rf_status parse(const rf_bytes *outline, const struct ArrowSchema *schema
     made->costs.row_bytes = rf_deserialize_int(&in, 0, RF_COST_LIMIT);
     made->costs.output_bytes = rf_deserialize_int(&in, 0, RF_COST_LIMIT);
     made->costs.scan_bytes = rf_deserialize_int(&in, 0, RF_COST_LIMIT);
+    made->costs.paused_bytes = rf_deserialize_int(&in, 0, RF_COST_LIMIT);
     made->costs.seek_bytes = rf_deserialize_int(&in, 0, RF_COST_LIMIT);
     made->costs.encoded_bytes = rf_deserialize_int(&in, 0, RF_COST_LIMIT);
 

@@ -6,7 +6,7 @@
 #include "base/random.h"
 
 /* Raise it when the layout changes, or what a saved footer, schema or filter result means. */
-enum { VERSION = 2 };
+enum { VERSION = 3 };
 
 void rf_serialize_begin(rf_builder *out, const char *magic)
 {

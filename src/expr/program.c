@@ -42,7 +42,8 @@ static rf_status gather_tables(rf_program *program, const rf_scope *scope, rf_er
 static rf_status open_symbols(rf_program *program, const rf_scope *scope, rf_arena *scratch,
                               rf_symbols *symbols, rf_error *error)
 {
-    *symbols = (rf_symbols){&program->graph, .columns = scope->source, .casts_keep_unit = scope->casts_keep_unit};
+    *symbols = (rf_symbols){&program->graph, .columns = scope->source,
+                            .casts_keep_unit = scope->casts_keep_unit};
     if (scope->upstream) {
         program->upstream = rf_program_retain(scope->upstream);
         symbols->columns = scope->upstream->output_type;
@@ -180,6 +181,11 @@ bool rf_program_draws(const rf_program *program)
 bool rf_program_is_expensive(const rf_program *program)
 {
     return program->is_expensive;
+}
+
+bool rf_program_is_named(const rf_program *program)
+{
+    return !program->has_unnamed_function;
 }
 
 bool rf_program_spans_batch(const rf_program *program)

@@ -55,6 +55,8 @@ bool rf_program_draws(const rf_program *program);
 /* Whether a row costs microseconds or more, as with users' functions and images, so that a few
  * rows are worth a task of their own. */
 bool rf_program_is_expensive(const rf_program *program);
+/* Whether its fingerprint means the same in another process, so that results may be stored. */
+bool rf_program_is_named(const rf_program *program);
 /* Whether an output depends on the other rows that are run with it, as pad(x) does. */
 bool rf_program_spans_batch(const rf_program *program);
 /* Fails if an output draws or spans the batch, and so is not a fact about its row. `use` starts

@@ -34,7 +34,7 @@ struct rf_program {
     int32_t call_count;
     const rf_expr_step *first_draw,
         *first_spanning; /* NULL if no call draws, or spans the batch. */
-    bool is_expensive;
+    bool is_expensive, has_unnamed_function;
 };
 
 /* Finds the steps and the inputs, given the outputs. */

@@ -2,50 +2,58 @@
 #ifndef RF_LOADER_LOADER_H
 #define RF_LOADER_LOADER_H
 
-#include "loader/crew.h"
-#include "loader/input.h"
-#include "order/position.h"
+#include "loader/pipeline.h"
 
-#define RF_MAX_RANKS ((int64_t)1 << 20)
-#define RF_MAX_BATCH_SIZE ((int64_t)1 << 30)
-#define RF_MAX_EPOCH ((int64_t)1 << 40)
-#define RF_MAX_SLOTS ((int64_t)1 << 61)
+/* Where a loader stands. A copy holds its plan, and so can be used outside the lock. */
+typedef struct rf_bookmark {
+    rf_plan *plan;
+    rf_position mark;    /* Where an iteration starts. */
+    rf_position current; /* After the last batch handed out. */
+    int64_t generation;  /* Counts the moves that were not an iterator's own. */
+} rf_bookmark;
+
+/* Why the mark moves, other than by iterating. */
+typedef enum rf_move {
+    RF_MOVE_RESET,  /* Running iterators go on, but no longer move the loader. */
+    RF_MOVE_FORWARD /* They follow. */
+} rf_move;
+
+/* A pipeline that works ahead on the next iteration, if that starts where it stands. */
+typedef struct rf_parked {
+    rf_pipeline *pipeline; /* Or NULL. */
+    rf_position next;
+    int64_t generation;
+} rf_parked;
 
 struct rf_loader {
     _Atomic int64_t references;
-    rf_loader_options options; /* Without its weights, which the input has. */
-    rf_arena arena;
-    rf_input *inputs;
-    size_t input_count;
-    int64_t *mix_weights;        /* NULL unless it is a mix. */
-    const rf_type *type, *dense; /* Of the batches: as Arrow has them, and in the layout. */
+    rf_config config;
     rf_stats stats;
+    _Atomic int64_t generation; /* The bookmark's, to be read without the lock. */
+    _Atomic bool has_advised;
+    bool has_one_epoch; /* So nothing is to be read ahead of the next iteration. */
 
-    /* Under rf_lock(), and so are the inputs' windows and spreads. */
-    rf_course course;
-    rf_past past;
-    rf_position mark, current;
-    int64_t generation; /* Counts the moves of the mark that running iterators know nothing of. */
-    struct rf_pipeline *parked; /* Working ahead on the next iteration, or NULL. */
+    /* Under rf_lock(). */
+    rf_bookmark at;
+    int64_t reset_generation; /* Of the last RF_MOVE_RESET. */
+    rf_parked parked;
+    /* What led to the mark, unless it `has_strayed`: a state or NULL, and then an epoch or -1. */
+    char *loaded_state;
+    int64_t epoch_set;
+    bool has_strayed;
 };
 
+/* It has no plan yet. */
+rf_status rf_loader_new(const rf_chain_link *links, size_t count, const rf_loader_options *options,
+                        rf_loader **loader, rf_error *error);
 rf_loader *rf_loader_retain(rf_loader *loader);
 
-/* Where a loader stands, copied so that it can be used outside the lock. */
-typedef struct rf_standing {
-    rf_course course;
-    rf_past past;
-    rf_position position;
-    int64_t generation;
-    rf_order *orders; /* One for each input. */
-} rf_standing;
+/* The caller releases the plan. */
+rf_bookmark rf_loader_bookmark(const rf_loader *loader);
+/* The same, once the plan is settled. */
+rf_status rf_loader_settled(rf_loader *loader, rf_bookmark *bookmark, rf_error *error);
 
-/* First gives every input its window and spread, unless it has them. */
-rf_status rf_loader_standing(rf_loader *loader, bool at_mark, rf_standing *standing,
-                             rf_error *error);
-void rf_standing_free(rf_standing *standing);
-
-/* Under rf_lock(). Takes `past`, and leaves the old one in its place. */
-void rf_loader_move(rf_loader *loader, rf_position position, rf_past *past);
+/* Takes `plan`. */
+void rf_loader_move(rf_loader *loader, rf_plan *plan, rf_position position, rf_move move);
 
 #endif

@@ -1,61 +1,336 @@
 #include "loader/pipeline.h"
 
-#include <string.h>
+#include "loader/job_size.h"
+#include "loader/readers.h"
+#include "reader/delivery.h"
 
-#include "base/random.h"
-#include "column/take.h"
+/* A consumer that has not waited for this long leaves threads free to read ahead. Until then they
+ * are all needed for its batches, and another window would only take memory. */
+#define CALM_NANOSECONDS 20000000
 
-static rf_status open_feed(rf_pipeline *pipeline, const rf_standing *standing, size_t source,
-                           rf_error *error)
+typedef struct job_task {
+    rf_task task;
+    struct queued_job *job;
+    size_t first_part, stop_part;
+} job_task;
+
+typedef struct queued_job {
+    rf_job job;
+    rf_pipeline *pipeline;
+    rf_position start;
+    rf_batch_format format;
+    job_task *tasks;
+    size_t task_count;
+    _Atomic size_t tasks_left;
+    size_t taken; /* Batches, by the consumer. */
+    /* Locked. */
+    struct queued_job *next;
+    size_t ready_leases;
+    rf_readiness readiness; /* Of the lease after those. */
+    bool started, done;
+    size_t failed_part;
+    rf_error error;
+} queued_job;
+
+struct rf_pipeline {
+    rf_executor executor;
+    const rf_config *config;
+    int64_t fork_count; /* The threads exist only in the process that started them. */
+    rf_task planner;
+
+    /* The planning thread's. */
+    rf_plan *plan;
+    const rf_link_plan *link;
+    rf_sampler *sampler;
+    rf_readers readers;
+    int64_t jobs_made;
+    bool is_near_failure; /* So each job is one batch. */
+
+    /* Locked. */
+    rf_position planned; /* The next job starts here. */
+    rf_job_size size;
+    int64_t end_epoch;
+    int64_t waited_at; /* When the consumer last did; 0 before its first batch. */
+    bool planning, has_news, paused;
+    rf_error failure; /* Of planning. It comes after the queued jobs. */
+    queued_job *head, *tail;
+    int64_t queued, running;
+
+    /* The consumer's. */
+    queued_job *current; /* Taken from the queue. */
+    size_t starved;
+};
+
+static void lock(rf_pipeline *self)
 {
-    rf_loader *loader = pipeline->loader;
-    const rf_feed_plan plan = {pipeline->crew, &loader->inputs[source], standing->orders[source],
-                               loader->options.layout, loader->dense};
-    rf_route route;
-    if (rf_route_init(&route, &standing->course, &standing->position, &standing->past,
-                      rf_order_size(&plan.order), loader->mix_weights, loader->input_count, source,
-                      error) == RF_OK)
-        return rf_feed_open(&plan, &route, &pipeline->feeds[source], error);
-    rf_route_free(&route);
-    return error->status;
+    pthread_mutex_lock(&self->executor.lock);
 }
 
-static rf_status start(rf_pipeline *pipeline, const rf_standing *standing, rf_error *error)
+static void unlock(rf_pipeline *self)
 {
-    rf_loader *loader = pipeline->loader;
-    const size_t count = loader->input_count;
-    pipeline->feeds = (rf_feed **)rf_alloc(count, sizeof(rf_feed *));
-    pipeline->counts = rf_alloc(count, sizeof(int64_t));
-    if (!pipeline->feeds || !pipeline->counts)
-        return rf_out_of_memory(error);
-    if (loader->mix_weights)
-        RF_TRY(rf_schedule_init(&pipeline->schedule, loader->mix_weights, count, error));
-    bool remote = false;
-    for (size_t i = 0; i < count; i++)
-        remote |= rf_dataset_source_kind(loader->inputs[i].dataset) == RF_SOURCE_STORE;
-    RF_TRY(rf_crew_open(loader->options.threads, remote, &loader->stats, &pipeline->crew, error));
-    for (size_t i = 0; i < count; i++)
-        if (!loader->mix_weights || loader->mix_weights[i] > 0)
-            RF_TRY(open_feed(pipeline, standing, i, error));
+    pthread_mutex_unlock(&self->executor.lock);
+}
+
+/* ---- Running jobs ---- */
+
+/* Locked. */
+static void release_leases(const queued_job *job, bool used)
+{
+    for (size_t i = 0; i < job->job.lease_count; i++)
+        rf_lease_release(&job->job.leases[i], used);
+}
+
+static void free_jobs(queued_job *list)
+{
+    for (queued_job *next; list; list = next) {
+        next = list->next;
+        rf_job_free(&list->job);
+        rf_free(list->tasks);
+        rf_free(list);
+    }
+}
+
+static void fail_job(queued_job *job, size_t part, const rf_error *error)
+{
+    lock(job->pipeline);
+    if (job->error.status == RF_OK || part < job->failed_part) {
+        job->error = *error;
+        job->failed_part = part;
+    }
+    unlock(job->pipeline);
+}
+
+static void run_job(rf_task *task, int worker)
+{
+    const job_task *own = (job_task *)task;
+    queued_job *job = own->job;
+    rf_pipeline *self = job->pipeline;
+    rf_scratch *scratch = &self->executor.scratch[worker];
+    rf_error error;
+    for (size_t part = own->first_part; part < own->stop_part; part++)
+        if (rf_job_compute(&job->job, part, scratch, self->executor.stats, &error) != RF_OK)
+            fail_job(job, part, &error);
+    if (--job->tasks_left > 0)
+        return;
+    const int64_t started = rf_now();
+    if (job->error.status == RF_OK && rf_job_cut(&job->job, &job->format, scratch, &error) != RF_OK)
+        fail_job(job, 0, &error);
+    self->executor.stats->shuffle += rf_now() - started;
+    lock(self);
+    job->done = true;
+    self->running--;
+    if (job == self->head || self->paused)
+        pthread_cond_broadcast(&self->executor.progress);
+    unlock(self);
+}
+
+/* Locked. Every lease is asked, since that may start the work that it needs. */
+static void try_start(rf_pipeline *self, queued_job *job)
+{
+    const rf_readiness before = job->readiness;
+    job->readiness = RF_READY;
+    for (size_t i = job->ready_leases; i < job->job.lease_count && !job->done; i++) {
+        const rf_lease *lease = &job->job.leases[i];
+        rf_readiness readiness;
+        rf_error error;
+        if (lease->window->reader->kind->poll(lease, &readiness, &error) != RF_OK) {
+            job->started = job->done = job->readiness == RF_READY;
+            job->error = job->done ? error : job->error;
+        } else if (job->readiness == RF_READY) {
+            job->readiness = readiness;
+            job->ready_leases += readiness == RF_READY;
+        }
+    }
+    if (job == self->head &&
+        (job->done || (job->readiness == RF_AWAITS_DELIVERY && before != job->readiness)))
+        pthread_cond_broadcast(&self->executor.progress);
+    if (job->done || job->readiness != RF_READY)
+        return;
+    job->started = true;
+    self->running++;
+    for (size_t i = 0; i < job->task_count; i++)
+        rf_pool_submit(self->executor.pool, &job->tasks[i].task, RF_PRIORITY_BATCH);
+}
+
+/* Locked. */
+static void advance(rf_executor *executor)
+{
+    rf_pipeline *self = (rf_pipeline *)executor;
+    for (queued_job *job = self->head; job && !self->paused; job = job->next)
+        if (!job->started)
+            try_start(self, job);
+}
+
+/* ---- Planning ---- */
+
+static rf_status enter_link(rf_pipeline *self, const rf_link_plan *link, rf_error *error)
+{
+    rf_sampler_close(self->sampler);
+    self->sampler = NULL;
+    RF_TRY(rf_sampler_open(&link->sampling, &self->sampler, error));
+    self->link = link;
+    const rf_job_size size = rf_choose_job_size(link, self->executor.threads);
+    self->executor.page_budget = self->executor.stats->read.spare_limit = size.budget;
+    lock(self);
+    self->size = size;
+    unlock(self);
     return RF_OK;
 }
 
-rf_status rf_pipeline_open(rf_loader *loader, const rf_standing *standing, rf_pipeline **pipeline,
+static rf_status add_tasks(queued_job *job, bool apart, rf_error *error)
+{
+    const size_t parts = job->job.part_count;
+    job->tasks_left = job->task_count = apart ? parts : 1;
+    if (!(job->tasks = rf_alloc(job->task_count, sizeof *job->tasks)))
+        return rf_out_of_memory(error);
+    for (size_t i = 0; i < job->task_count; i++)
+        job->tasks[i] = (job_task){{.run = run_job}, job, i, .stop_part = apart ? i + 1 : parts};
+    return RF_OK;
+}
+
+/* A job ends with its link at the latest. */
+static rf_status plan_job(rf_pipeline *self, rf_position *position, queued_job *job,
+                          rf_error *error)
+{
+    const rf_config *config = self->config;
+    const rf_link_plan *link = rf_plan_at(self->plan, position);
+    if (link != self->link)
+        RF_TRY(enter_link(self, link, error));
+    job->pipeline = self;
+    job->start = *position;
+    job->format =
+        (rf_batch_format){config->options.batching, config->batch_stage,
+                          config->options.layout == RF_LAYOUT_DENSE ? config->dense : NULL,
+                          link->sampling.mixed ? link->places : NULL, link->sampling.shape};
+    rf_sample *sample = &job->job.sample;
+    for (int64_t left = rf_min(self->is_near_failure ? 1 : self->size.batches,
+                               rf_batches_left(&link->sampling, position));
+         left > 0; left--) {
+        RF_TRY(rf_sampler_add(self->sampler, position, sample, error));
+        rf_position_advance(&link->sampling, position, 1);
+    }
+    for (rf_range *range = sample->ranges; range < sample->ranges + sample->range_count; range++) {
+        rf_reader *reader;
+        RF_TRY(rf_readers_find(&self->readers, link, self->jobs_made, range, &reader, error));
+        RF_TRY(rf_job_lease(&job->job, reader, range, self->size.part_units, error));
+    }
+    self->jobs_made++;
+    return add_tasks(job, self->size.part_units < INT64_MAX, error);
+}
+
+/* Locked. */
+static void fail_planning(rf_pipeline *self, const rf_error *error)
+{
+    self->failure = *error;
+    pthread_cond_broadcast(&self->executor.progress);
+}
+
+/* Locked, but lets go meanwhile. Returns whether it has queued a job. */
+static bool queue_job(rf_pipeline *self)
+{
+    if (self->paused || self->failure.status != RF_OK || self->queued >= self->size.jobs_ahead)
+        return false;
+    rf_position position = self->planned =
+        rf_plan_next_batch(self->plan, self->planned, self->end_epoch);
+    if (position.epoch >= self->end_epoch)
+        return false;
+    unlock(self);
+    rf_error error;
+    queued_job *job = rf_alloc(1, sizeof *job);
+    const rf_status status =
+        job ? plan_job(self, &position, job, &error) : rf_out_of_memory(&error);
+    lock(self);
+    if (status != RF_OK) {
+        if (job)
+            release_leases(job, false);
+        free_jobs(job);
+        fail_planning(self, &error);
+        return false;
+    }
+    self->planned = position;
+    *(self->head ? &self->tail->next : &self->head) = job;
+    self->tail = job;
+    self->queued++;
+    if (!self->paused)
+        try_start(self, job);
+    return true;
+}
+
+/* Locked, but lets go meanwhile. The caller has set `planning`, which this clears. */
+static void plan_ahead(rf_pipeline *self)
+{
+    while (self->has_news && !self->paused) {
+        self->has_news = false;
+        const int64_t last_epoch = self->end_epoch - 1;
+        const bool is_calm = rf_now() - CALM_NANOSECONDS > self->waited_at;
+        unlock(self);
+        rf_readers_reap(&self->readers); /* First, so that new windows reuse the memory. */
+        lock(self);
+        while (!rf_stopping() && queue_job(self))
+            continue;
+        if (self->waited_at == 0 || self->failure.status != RF_OK)
+            continue; /* The first batch comes before all reading ahead. */
+        unlock(self);
+        rf_error error;
+        const rf_status status = rf_readers_prefetch(&self->readers, last_epoch, is_calm, &error);
+        lock(self);
+        if (status != RF_OK)
+            fail_planning(self, &error);
+    }
+    self->planning = false;
+}
+
+static void run_planner(rf_task *task, int worker)
+{
+    (void)worker;
+    rf_pipeline *self = (rf_pipeline *)((char *)task - offsetof(rf_pipeline, planner));
+    lock(self);
+    plan_ahead(self);
+    if (self->paused)
+        pthread_cond_broadcast(&self->executor.progress);
+    unlock(self);
+}
+
+/* Locked. */
+static void wake_planner(rf_pipeline *self)
+{
+    self->has_news = true;
+    if (!self->planning)
+        rf_pool_submit(self->executor.pool, &self->planner, RF_PRIORITY_BATCH);
+    self->planning = true;
+}
+
+/* Locked. Afterwards the caller may do what the planning thread does, until it clears `paused`. */
+static void pause_planner(rf_pipeline *self, bool and_jobs)
+{
+    self->paused = true;
+    while (self->planning || (and_jobs && self->running > 0))
+        rf_signal_wait(&self->executor.progress, &self->executor.lock, RF_NO_DEADLINE);
+}
+
+/* ---- The consumer ---- */
+
+rf_status rf_pipeline_open(const rf_config *config, rf_stats *stats, rf_pipeline **pipeline,
                            rf_error *error)
 {
-    rf_pipeline *fresh = rf_alloc(1, sizeof *fresh);
-    if (!fresh)
+    rf_pipeline *self = rf_alloc(1, sizeof *self);
+    if (!self)
         return rf_out_of_memory(error);
-    *fresh = (rf_pipeline){.loader = loader,
-                           .fork_count = rf_fork_count(),
-                           .course = standing->course,
-                           .generation = standing->generation,
-                           .next = standing->position};
-    const rf_status status = start(fresh, standing, error);
+    *self = (rf_pipeline){.config = config,
+                          .fork_count = rf_fork_count(),
+                          .planner.run = run_planner,
+                          .readers.executor = &self->executor,
+                          .size.jobs_ahead = 1};
+    bool uses_store = false;
+    for (size_t i = 0; i < config->source_count; i++)
+        uses_store |= rf_dataset_source_kind(config->sources[i].dataset) == RF_SOURCE_STORE;
+    const rf_status status = rf_executor_init(&self->executor, config->options.threads, uses_store,
+                                              config->source_count, stats, error);
+    self->executor.advance = advance;
     if (status == RF_OK)
-        *pipeline = fresh;
+        *pipeline = self;
     else
-        rf_pipeline_close(fresh);
+        rf_pipeline_close(self);
     return status;
 }
 
@@ -68,105 +343,193 @@ void rf_pipeline_close(rf_pipeline *pipeline)
 {
     if (!pipeline || rf_pipeline_is_inherited(pipeline))
         return;
-    rf_crew_stop(pipeline->crew);
-    for (size_t i = 0; pipeline->feeds && i < pipeline->loader->input_count; i++)
-        rf_feed_close(pipeline->feeds[i]);
-    rf_buffer_release(&pipeline->picks);
-    rf_crew_close(pipeline->crew);
-    rf_schedule_free(&pipeline->schedule);
-    rf_free(pipeline->counts);
-    rf_free((void *)pipeline->feeds);
+    rf_executor_stop(&pipeline->executor);
+    free_jobs(pipeline->current);
+    free_jobs(pipeline->head);
+    rf_readers_free(&pipeline->readers);
+    for (size_t i = 0; pipeline->executor.deliveries && i < pipeline->config->source_count; i++)
+        rf_delivery_queue_free(&pipeline->executor.deliveries[i]);
+    rf_sampler_close(pipeline->sampler);
+    rf_plan_release(pipeline->plan);
+    rf_executor_free(&pipeline->executor);
     rf_free(pipeline);
 }
 
-static rf_status pick_sources(rf_pipeline *pipeline, int64_t rows, int64_t size, rf_error *error)
+static void seek(rf_pipeline *pipeline, rf_plan *plan, rf_position position, bool is_near_failure)
 {
-    RF_TRY(rf_buffer_reserve(&pipeline->picks, (size_t)size * sizeof(uint32_t), 0, error));
-    uint32_t *picks = (uint32_t *)pipeline->picks.data;
-    if (!pipeline->course.mixed) {
-        memset(picks, 0, (size_t)rows * sizeof *picks);
-        pipeline->counts[0] = rows;
+    lock(pipeline);
+    pause_planner(pipeline, true);
+    queued_job *dropped = pipeline->head;
+    for (const queued_job *job = dropped; job; job = job->next)
+        release_leases(job, false);
+    rf_plan *old = pipeline->plan;
+    pipeline->plan = rf_plan_retain(plan);
+    pipeline->link = NULL;
+    pipeline->planned = position;
+    pipeline->is_near_failure = is_near_failure;
+    pipeline->head = NULL;
+    pipeline->queued = pipeline->end_epoch = 0;
+    pipeline->failure.status = RF_OK;
+    pipeline->paused = false;
+    unlock(pipeline);
+    free_jobs(dropped);
+    free_jobs(pipeline->current);
+    pipeline->current = NULL;
+    rf_sampler_close(pipeline->sampler);
+    pipeline->sampler = NULL;
+    rf_plan_release(old);
+}
+
+void rf_pipeline_seek(rf_pipeline *pipeline, rf_plan *plan, const rf_position *position)
+{
+    seek(pipeline, plan, *position, false);
+}
+
+void rf_pipeline_allow(rf_pipeline *pipeline, int64_t end_epoch)
+{
+    lock(pipeline);
+    pipeline->end_epoch = rf_max(pipeline->end_epoch, end_epoch);
+    wake_planner(pipeline);
+    unlock(pipeline);
+}
+
+/* Locked. */
+static rf_status time_out(const queued_job *job, rf_error *error)
+{
+    const rf_held_window *window =
+        job && !job->started ? job->job.leases[job->ready_leases].window : NULL;
+    const rf_reader *reader = window ? window->reader : NULL;
+    const int64_t row =
+        reader && reader->kind->awaited_row ? reader->kind->awaited_row(window) : -1;
+    const char *path = row < 0 ? NULL : rf_dataset_path_of(reader->input->dataset, row);
+    if (path)
+        return rf_fail(error, RF_TIMEOUT, "Waiting for %s to be read and decoded.", path);
+    return rf_fail(error, RF_TIMEOUT, "Waiting for the next batch to be %s.",
+                   job && job->started ? "computed" : "read and decoded");
+}
+
+/* Locked. */
+static rf_status await_head(rf_pipeline *self, int64_t deadline, rf_error *error)
+{
+    for (const queued_job *job; !(job = self->head) || !job->done;) {
+        if (!job && self->failure.status != RF_OK)
+            return rf_pass_on(&self->failure, error);
+        if (job && job->readiness == RF_AWAITS_DELIVERY) {
+            self->starved =
+                job->job.leases[job->ready_leases].window->reader->input->options.source;
+            return rf_fail(error, RF_NEEDS_ROWS, "Waiting for rows from the readers.");
+        }
+        const int64_t started = rf_now();
+        if (started >= deadline)
+            return time_out(job, error);
+        self->waited_at = self->waited_at == 0 ? 0 : INT64_MAX;
+        rf_signal_wait(&self->executor.progress, &self->executor.lock, deadline);
+        const int64_t now = rf_now();
+        self->waited_at = self->waited_at == 0 ? 0 : now;
+        self->executor.stats->wait += now - started;
+    }
+    if (self->waited_at == 0)
+        self->waited_at = rf_now();
+    return rf_pass_on(&self->head->error, error);
+}
+
+/* Windows are released as soon as their job is the consumer's, so that others can take their place.
+ */
+static rf_status next_job(rf_pipeline *self, int64_t deadline, rf_error *error)
+{
+    lock(self);
+    const rf_status status = await_head(self, deadline, error);
+    if (status == RF_OK) {
+        queued_job *job = self->current = self->head;
+        release_leases(job, true);
+        self->head = job->next;
+        job->next = NULL;
+        self->queued--;
+        advance(&self->executor);
+        wake_planner(self);
+    }
+    const queued_job *failed =
+        status != RF_OK && self->head && self->head->done ? self->head : NULL;
+    const int64_t end_epoch = self->end_epoch;
+    unlock(self);
+    if (!failed || failed->job.sample.batch_count == 1 || status == RF_NO_MEMORY)
+        return status;
+    /* The batches before the one that fails are still to come. */
+    seek(self, self->plan, failed->start, true);
+    rf_pipeline_allow(self, end_epoch);
+    return next_job(self, deadline, error);
+}
+
+rf_status rf_pipeline_take(rf_pipeline *pipeline, int64_t deadline, rf_cut_batch *batch,
+                           rf_error *error)
+{
+    if (!pipeline->current)
+        RF_TRY(next_job(pipeline, deadline, error));
+    queued_job *job = pipeline->current;
+    *batch = job->job.batches[job->taken];
+    job->job.batches[job->taken++] = (rf_cut_batch){0};
+    if (job->taken == job->job.sample.batch_count) {
+        pipeline->current = NULL;
+        free_jobs(job);
+    }
+    return RF_OK;
+}
+
+/* ---- Remote readers ---- */
+
+static rf_status check_remote(const rf_pipeline *self, size_t source, rf_error *error)
+{
+    if (source < self->config->source_count &&
+        rf_dataset_source_kind(self->config->sources[source].dataset) == RF_SOURCE_REMOTE)
         return RF_OK;
-    }
-    memset(pipeline->counts, 0, pipeline->loader->input_count * sizeof(int64_t));
-    rf_schedule_seek(&pipeline->schedule,
-                     rf_position_slot(&pipeline->course, &pipeline->next, pipeline->next.step));
-    for (int64_t i = 0; i < rows; i++) {
-        picks[i] = (uint32_t)rf_schedule_next(&pipeline->schedule);
-        pipeline->counts[picks[i]]++;
-    }
-    return RF_OK;
+    return rf_fail(error, RF_INVALID, "source %zu is not an outline.", source);
 }
 
-/* Lays the sources' rows end to end, and turns each pick into its row's place there. */
-static rf_status pool_rows(rf_pipeline *pipeline, int64_t rows, rf_column *pooled, rf_error *error)
+/* Locked, but lets go meanwhile. */
+static rf_status look_ahead(rf_pipeline *self, size_t source, rf_error *error)
 {
-    RF_TRY(rf_column_init(pooled, pipeline->loader->dense, error));
-    for (size_t i = 0; i < pipeline->loader->input_count; i++) {
-        const int64_t count = pipeline->counts[i];
-        pipeline->counts[i] = pooled->length;
-        if (count > 0)
-            RF_TRY(rf_feed_append(pipeline->feeds[i], count, pooled, error));
-    }
-    uint32_t *picks = (uint32_t *)pipeline->picks.data;
-    for (int64_t i = 0; i < rows; i++)
-        picks[i] = (uint32_t)pipeline->counts[picks[i]]++;
-    return RF_OK;
-}
-
-/* A batch of `rows` rows from several sources, or filled up to `size` with its own rows again. */
-static rf_status interleave(rf_pipeline *pipeline, int64_t rows, int64_t size, int64_t deadline,
-                            rf_column *table, rf_error *error)
-{
-    if (!pipeline->picked)
-        RF_TRY(pick_sources(pipeline, rows, size, error));
-    pipeline->picked = true;
-    for (size_t i = 0; i < pipeline->loader->input_count; i++) {
-        pipeline->starved = i;
-        if (pipeline->counts[i] > 0)
-            RF_TRY(rf_feed_wait(pipeline->feeds[i], pipeline->counts[i], deadline, error));
-    }
-    pipeline->picked = false;
-    rf_column pooled;
-    rf_status status = pool_rows(pipeline, rows, &pooled, error);
-    uint32_t *picks = (uint32_t *)pipeline->picks.data;
-    for (int64_t i = rows; i < size; i++)
-        picks[i] = picks[i - rows];
-    if (status == RF_OK)
-        status = rf_column_init(table, pooled.type, error);
-    if (status == RF_OK)
-        status = rf_take(table, &pooled, picks, size, error);
-    rf_column_free(&pooled);
+    pause_planner(self, false);
+    self->paused = false;
+    self->planning = self->has_news = true;
+    plan_ahead(self);
+    advance(&self->executor);
+    if (self->executor.deliveries[source].unsent)
+        return RF_OK;
+    const int64_t last_epoch = self->end_epoch - 1;
+    unlock(self); /* Only this thread wakes the planner. */
+    const rf_status status = rf_readers_prefetch_remote(&self->readers, source, last_epoch, error);
+    lock(self);
     return status;
 }
 
-/* Steps count from 0 again after a change of shape, so the rows handed out before it count too. */
-static uint64_t batch_seed(const rf_pipeline *pipeline)
+rf_status rf_pipeline_stretch(rf_pipeline *pipeline, size_t source, rf_stretch *stretch,
+                              rf_error *error)
 {
-    const rf_position *at = &pipeline->next;
-    const int64_t parts[] = {at->epoch, pipeline->course.rank, at->cut_rows, at->step};
-    uint64_t seed = ~pipeline->loader->options.seed;
-    for (size_t i = 0; i < RF_COUNT_OF(parts); i++)
-        seed = rf_derive(seed, (uint64_t)parts[i]);
-    return seed >> 1;
+    RF_TRY(check_remote(pipeline, source, error));
+    rf_delivery_queue *queue = &pipeline->executor.deliveries[source];
+    lock(pipeline);
+    rf_status status = queue->unsent ? RF_OK : look_ahead(pipeline, source, error);
+    if (status == RF_OK && !queue->unsent)
+        status = rf_fail(error, RF_END, "no further stretch is known.");
+    if (status == RF_OK) {
+        *stretch = queue->unsent->stretch;
+        queue->unsent = queue->unsent->next;
+    }
+    unlock(pipeline);
+    return status;
 }
 
-rf_status rf_pipeline_assemble(rf_pipeline *pipeline, int64_t deadline, rf_column *table,
-                               rf_batch *batch, rf_error *error)
+size_t rf_pipeline_starved(const rf_pipeline *pipeline)
 {
-    const rf_course *course = &pipeline->course;
-    const rf_position *at = &pipeline->next;
-    const rf_split split = rf_position_split(course, at);
-    const int64_t valid = rf_position_valid_rows(course, at);
-    const int64_t rows = rf_max(1, valid), size = rf_split_batch_size(&split, valid);
-    *batch = (rf_batch){.valid_rows = valid,
-                        .marks_repeats =
-                            split.repeats > 0 || course->shape.remainder == RF_REMAINDER_PAD,
-                        .seed = batch_seed(pipeline),
-                        .epoch = at->epoch,
-                        .step = at->step};
-    if (course->mixed || size > rows)
-        return interleave(pipeline, rows, size, deadline, table, error);
-    RF_TRY(rf_feed_wait(pipeline->feeds[0], rows, deadline, error));
-    return rf_feed_take(pipeline->feeds[0], rows, table, error);
+    return pipeline->starved;
+}
+
+rf_status rf_pipeline_supply(rf_pipeline *pipeline, size_t source, struct ArrowArray *array,
+                             rf_error *error)
+{
+    if (check_remote(pipeline, source, error) == RF_OK)
+        return rf_deliver(&pipeline->executor, &pipeline->executor.deliveries[source], array,
+                          error);
+    array->release(array);
+    return error->status;
 }

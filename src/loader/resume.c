@@ -1,310 +1,387 @@
-/* Saving a loader's position, and going on from a saved one. */
+/* Going on from a saved state: the plan and the position that it comes to. */
 #include <inttypes.h>
-#include <stdio.h>
 #include <string.h>
 
-#include "base/random.h"
+#include "base/json.h"
+#include "base/warning.h"
+#include "loader/changes.h"
 #include "loader/loader.h"
-#include "loader/state.h"
 
-enum { SHOWN_FILTER_BYTES = 160, WEIGHT_UNIT = 1000000000 };
-
-static const char *shorten(rf_arena *arena, const char *where)
-{
-    size_t length = strlen(where);
-    if (length <= SHOWN_FILTER_BYTES)
-        return where;
-    length = SHOWN_FILTER_BYTES;
-    while (length > 0 && (where[length] & 0xc0) == 0x80)
-        length--;
-    char *cut = rf_arena_alloc(arena, length + sizeof "...", 1);
-    if (cut)
-        (void)snprintf(cut, length + sizeof "...", "%.*s...", (int)length, where);
-    return cut;
-}
-
-/* Fills in the shares of a mix's sources, and returns a hash that ignores the weights' scale. */
-static uint64_t describe_weights(const rf_loader *loader, rf_saved_source *sources)
-{
-    int64_t total = 0;
-    for (size_t i = 0; i < loader->input_count; i++)
-        total += loader->mix_weights[i];
-    uint64_t hash = 0;
-    for (size_t i = 0; i < loader->input_count; i++) {
-        const int64_t weight = loader->mix_weights[i];
-        sources[i].weight = (rf_scale(weight, 2 * (int64_t)WEIGHT_UNIT, total) + 1) / 2;
-        hash = rf_derive(hash, (uint64_t)rf_scale(weight, RF_MAX_SLOTS, total));
-    }
-    return hash;
-}
-
-/* All of a state that does not change as the loader moves. */
-static rf_status describe(const rf_loader *loader, rf_arena *arena, rf_state *state,
-                          rf_error *error)
-{
-    *state =
-        (rf_state){.order_version = RF_ORDER_VERSION,
-                   .shuffle = loader->options.shuffle,
-                   .seed = loader->options.seed,
-                   .weights_hash = loader->inputs->weights_hash,
-                   .weight_values_hash = loader->inputs->weight_values_hash,
-                   .sources = rf_arena_alloc(arena, loader->input_count, sizeof(rf_saved_source)),
-                   .source_count = loader->input_count,
-                   .course = {.rows = loader->course.rows, .mixed = loader->mix_weights != NULL}};
-    if (!state->sources)
-        return rf_out_of_memory(error);
-    for (size_t i = 0; i < loader->input_count; i++) {
-        const rf_input *input = &loader->inputs[i];
-        const rf_identity *identity = rf_dataset_identity(input->dataset);
-        state->sources[i] =
-            (rf_saved_source){.name = input->name ? input->name : "",
-                              .where = shorten(arena, identity->where),
-                              .files = identity->file_count,
-                              .rows = rf_dataset_rows(input->dataset),
-                              .files_hash = identity->files_hash,
-                              .filter_hash = rf_hash_bytes(identity->kept_hash, identity->where,
-                                                           strlen(identity->where))};
-        if (!state->sources[i].where)
-            return rf_out_of_memory(error);
-    }
-    if (loader->mix_weights)
-        state->weights_hash = describe_weights(loader, state->sources);
-    return RF_OK;
-}
-
-static rf_status save(const rf_loader *loader, const rf_standing *standing, rf_arena *arena,
-                      rf_bytes *json, rf_error *error)
-{
+typedef struct resuming {
+    const rf_config *config;
+    const rf_plan *old;
+    const rf_dataset *const *earlier;
+    rf_work work;
+    rf_arena arena;
     rf_state state;
-    RF_TRY(describe(loader, arena, &state, error));
-    state.course = standing->course;
-    state.position = standing->position;
-    state.past = standing->past;
-    for (size_t i = 0; i < loader->input_count; i++) {
-        if (state.shuffle == RF_SHUFFLE_WINDOW && !rf_input_is_scattered(&loader->inputs[i])) {
-            state.sources[i].window_rows = standing->orders[i].window_rows;
-            state.sources[i].spread = standing->orders[i].spread;
-        }
-    }
-    return rf_state_write(&state, json, error);
-}
-
-rf_status rf_loader_save(rf_loader *loader, bool at_mark, rf_bytes *json, rf_error *error)
-{
-    rf_standing standing;
-    RF_TRY(rf_loader_standing(loader, at_mark, &standing, error));
-    rf_arena arena = {0};
-    const rf_status status = save(loader, &standing, &arena, json, error);
-    rf_arena_free(&arena);
-    rf_standing_free(&standing);
-    return status;
-}
-
-/* ---- What differs between a saved state and this loader, as clauses of one sentence. ---- */
-
-static const char *shuffle_text(rf_shuffle shuffle)
-{
-    return shuffle == RF_SHUFFLE_NONE     ? "False"
-           : shuffle == RF_SHUFFLE_WINDOW ? "True"
-                                          : "\"global\"";
-}
-
-static void compare_source(const rf_saved_source *saved, const rf_saved_source *now,
-                           rf_builder *differences)
-{
-    char of[128] = "";
-    if (*now->name)
-        (void)snprintf(of, sizeof of, " of source \"%.100s\"", now->name);
-    if (saved->weight != now->weight)
-        rf_builder_print(differences, "; the share of the weights%s was %g and is now %g", of,
-                         (double)saved->weight / WEIGHT_UNIT, (double)now->weight / WEIGHT_UNIT);
-    const bool same_files = saved->files == now->files && saved->files_hash == now->files_hash;
-    if (!same_files)
-        rf_builder_print(differences,
-                         "; the files%s differ in names, sizes or rows (saved: %" PRId64
-                         " files, %" PRId64 " rows, hash %016" PRIx64 "; now: %" PRId64
-                         " files, %" PRId64 " rows, hash %016" PRIx64 ")",
-                         of, saved->files, saved->rows, saved->files_hash, now->files, now->rows,
-                         now->files_hash);
-    if (strcmp(saved->where, now->where) != 0)
-        rf_builder_print(differences, "; where%s was %s and is now %s", of,
-                         *saved->where ? saved->where : "None", *now->where ? now->where : "None");
-    else if (same_files && (saved->filter_hash != now->filter_hash || saved->rows != now->rows))
-        rf_builder_print(differences,
-                         "; where%s keeps other rows (saved: %" PRId64 "; now: %" PRId64 ")", of,
-                         saved->rows, now->rows);
-}
-
-static bool same_names(const rf_state *saved, const rf_state *now)
-{
-    bool same =
-        saved->source_count == now->source_count && saved->course.mixed == now->course.mixed;
-    for (size_t i = 0; same && i < now->source_count; i++)
-        same = strcmp(saved->sources[i].name, now->sources[i].name) == 0;
-    return same;
-}
-
-static void add_names(const rf_state *state, rf_builder *text)
-{
-    rf_builder_print(text, "%s", state->course.mixed ? "a mix of" : "one dataset");
-    for (size_t i = 0; state->course.mixed && i < state->source_count; i++)
-        rf_builder_print(text, "%s \"%s\"", i ? "," : "", state->sources[i].name);
-}
-
-static void compare_data(const rf_state *saved, const rf_state *now, rf_builder *differences)
-{
-    if (!same_names(saved, now)) {
-        rf_builder_print(differences, "; the data was ");
-        add_names(saved, differences);
-        rf_builder_print(differences, " and is now ");
-        add_names(now, differences);
-        return;
-    }
-    const size_t before = differences->size;
-    for (size_t i = 0; i < now->source_count; i++)
-        compare_source(&saved->sources[i], &now->sources[i], differences);
-    if (differences->size > before)
-        return;
-    if (saved->course.rows != now->course.rows)
-        rf_builder_print(differences, "; an epoch had %" PRId64 " rows and now has %" PRId64,
-                         saved->course.rows, now->course.rows);
-    if (saved->weights_hash != now->weights_hash)
-        rf_builder_print(differences,
-                         "; the %s differ (saved: hash %" PRIx64 "; now: hash %" PRIx64
-                         "; 0 is none)",
-                         now->course.mixed ? "weights" : "sample_weights", saved->weights_hash,
-                         now->weights_hash);
-    else if (saved->weight_values_hash && now->weight_values_hash &&
-             saved->weight_values_hash != now->weight_values_hash)
-        rf_builder_print(differences,
-                         "; the values of the sample_weights column differ (saved: hash %" PRIx64
-                         "; now: hash %" PRIx64 ")",
-                         saved->weight_values_hash, now->weight_values_hash);
-}
-
-static rf_status check_match(const rf_state *saved, const rf_state *now, rf_error *error)
-{
-    rf_builder differences = {0};
-    if (saved->seed != now->seed)
-        rf_builder_print(&differences, "; seed was %" PRIu64 " and is now %" PRIu64, saved->seed,
-                         now->seed);
-    if (saved->shuffle != now->shuffle)
-        rf_builder_print(&differences, "; shuffle was %s and is now %s",
-                         shuffle_text(saved->shuffle), shuffle_text(now->shuffle));
-    compare_data(saved, now, &differences);
-    rf_status status = RF_OK;
-    if (differences.failed)
-        status = rf_out_of_memory(error);
-    else if (differences.size > 0)
-        status = rf_fail(error, RF_INVALID,
-                         "the state does not fit this loader:%.1800s. Restore what it was saved "
-                         "with, or start without it.",
-                         differences.data + 1);
-    rf_builder_free(&differences);
-    return status;
-}
-
-/* ---- Loading ---- */
+    rf_changes changes;
+    rf_plan *plan;
+    rf_position position;
+} resuming;
 
 static bool same_shape(const rf_shape *a, const rf_shape *b)
 {
     return a->world_size == b->world_size && a->batch_size == b->batch_size &&
-           a->min_batch_size == b->min_batch_size &&
+           a->min_batch_size == b->min_batch_size && a->accumulation == b->accumulation &&
            (a->remainder == RF_REMAINDER_DROP) == (b->remainder == RF_REMAINDER_DROP);
 }
 
-/* Turns the saved position and past into ones on `course`. */
-static rf_status carry_over(const rf_state *saved, const rf_course *course, rf_position *position,
-                            rf_past *past, rf_error *error)
+static rf_status check_part(const resuming *self, rf_error *error)
 {
-    const rf_course *from = &saved->course;
-    const bool reshaped = !same_shape(&from->shape, &course->shape);
-    if (from->parts > 1 && (reshaped || from->parts != course->parts || from->part != course->part))
-        return rf_fail(
-            error, RF_INVALID,
-            "the state is worker %" PRId64 "'s of %" PRId64 ", with world_size %" PRId64
-            " and batch_size %" PRId64 "; this is worker %" PRId64 " of %" PRId64 ", with %" PRId64
-            " and %" PRId64 ". A worker's state resumes only the same worker of the same shape.",
-            from->part, from->parts, from->shape.world_size, from->shape.batch_size, course->part,
-            course->parts, course->shape.world_size, course->shape.batch_size);
-    *position = saved->position;
-    RF_TRY(rf_past_copy(&saved->past, past, error));
-    if (reshaped)
-        RF_TRY(rf_position_reshape(from, course->shape.world_size, position, past, error));
-    if (from->parts < course->parts) {
-        position->first_step = position->step;
-        position->step = rf_part_start(course, position, course->part);
-    }
+    const rf_sampling *from = &self->state.sampling;
+    const rf_shape *shape = &self->config->shape;
+    if (from->parts <= 1 || (same_shape(&from->shape, shape) && from->parts == self->old->parts &&
+                             from->part == self->old->part))
+        return RF_OK;
+    return rf_fail(error, RF_INVALID,
+                   "the state is worker %" PRId64 "'s of %" PRId64 ", with world_size %" PRId64
+                   " and batch_size %" PRId64 "; this is worker %" PRId64 " of %" PRId64
+                   ", with %" PRId64 " and %" PRId64
+                   ". A worker's state resumes only the same worker of the same shape.",
+                   from->part, from->parts, from->shape.world_size, from->shape.batch_size,
+                   self->old->part, self->old->parts, shape->world_size, shape->batch_size);
+}
+
+static rf_status new_plan(resuming *self, int64_t shards, rf_error *error)
+{
+    RF_TRY(rf_plan_new(self->config, shards, &self->plan, error));
+    rf_plan_split(self->plan, self->old->part, self->old->parts);
     return RF_OK;
 }
 
-/* Makes another shard's state this loader's. The window and spread stay this loader's own. */
-static rf_status adopt(rf_state *saved, const rf_state *now, const rf_course *course,
-                       rf_error *error)
+/* ---- At the start of a link ---- */
+
+static rf_status start_link(resuming *self, int64_t shards, int64_t epoch, int64_t link,
+                            rf_error *error)
 {
-    const rf_course *from = &saved->course;
-    if (!same_shape(&from->shape, &course->shape) || saved->past.cut_count > 0 ||
-        from->mixed != course->mixed ||
-        rf_split_of(from->rows, from->shape).steps != rf_split_of(course->rows, from->shape).steps)
+    RF_TRY(new_plan(self, shards, error));
+    RF_TRY(rf_plan_settle(self->plan, self->old, &self->work, error));
+    const int64_t last = (int64_t)self->config->link_count - 1;
+    self->position = rf_plan_start(self->plan, epoch, rf_min(link, last));
+    if (link > last)
+        rf_position_advance(&self->plan->links[last].sampling, &self->position, INT64_MAX);
+    self->position.epochs_done =
+        self->state.position.epochs_done + rf_max(0, epoch - self->state.position.epoch);
+    if (self->config->options.epochs != RF_ENDLESS)
+        self->position.epochs_done %= self->config->options.epochs;
+    return RF_OK;
+}
+
+/* ---- Within a link ---- */
+
+static const rf_saved_source *saved_source(const resuming *self, const rf_planned_source *planned)
+{
+    const int64_t index = self->changes.saved_as[planned->source->place];
+    return index < 0 ? NULL : &self->state.sources[index];
+}
+
+static bool keeps_order(const resuming *self, const rf_planned_source *planned)
+{
+    return saved_source(self, planned) && !self->changes.is_changed[planned->source->place] &&
+           self->plan->shards == self->state.shards;
+}
+
+static bool has_settings(const rf_input *input, const rf_order_settings *saved)
+{
+    const rf_order_settings *own = &input->settings;
+    return own->shards == saved->shards && own->cluster_size == saved->cluster_size &&
+           own->by_file == saved->by_file &&
+           (saved->window_size == 0 ||
+            (own->window_size == saved->window_size && own->spread == saved->spread &&
+             own->aligned == saved->aligned));
+}
+
+static rf_status adopt_settings(resuming *self, rf_error *error)
+{
+    const rf_link_plan *link = &self->plan->links[self->changes.link];
+    const rf_link_plan *old = &self->old->links[self->changes.link];
+    for (size_t i = 0; i < link->link->source_count; i++) {
+        rf_planned_source *planned = &link->sources[i];
+        if (!keeps_order(self, planned))
+            continue;
+        const rf_order_settings *settings = &saved_source(self, planned)->data.settings;
+        const rf_input *own =
+            old->sources[i].source == planned->source ? old->sources[i].input : NULL;
+        if (own && has_settings(own, settings))
+            planned->input = rf_input_retain(own);
+        else
+            RF_TRY(rf_plan_adopt(planned, settings, &self->work, error));
+    }
+    return rf_plan_settle(self->plan, self->old, &self->work, error);
+}
+
+static rf_status refuse_units(const rf_link_source *source, int64_t saved, int64_t now,
+                              rf_error *error)
+{
+    return rf_fail(error, RF_INVALID,
+                   "the state does not fit this loader: the rows%s%s came to %" PRId64
+                   " sequences, groups or "
+                   "batches, and now come to %" PRId64
+                   ". Restore the expressions and functions that it was saved with.",
+                   *source->name ? " of source " : "", source->name, saved, now);
+}
+
+/* Opens the input of an epoch that began over `data`. */
+static rf_status open_earlier(const resuming *self, rf_planned_source *planned,
+                              const rf_saved_data *data, bool is_todays, rf_error *error)
+{
+    const rf_link_source *source = planned->source;
+    const rf_dataset *given = self->earlier ? self->earlier[source->options.source] : NULL;
+    const rf_dataset *dataset = given && !is_todays ? given : source->dataset;
+    const bool is_whole = is_todays || rf_is_saved_data(&self->state, data, dataset);
+    if (!is_whole && !data->blocks.ids)
+        return rf_fail(
+            error, RF_INVALID,
+            "the state's epoch began over data that is not at hand. Use on_change=\"continue\" "
+            "with a table that still has version %s, or on_change=\"restart\".",
+            data->table_version);
+    if (!rf_type_equal(rf_dataset_output_type(dataset), rf_dataset_output_type(source->dataset)))
+        return rf_fail(
+            error, RF_INVALID,
+            "the columns of the table's version %s differ from today's. Select those that both "
+            "have, or use on_change=\"restart\".",
+            data->table_version);
+    RF_TRY(rf_input_open(dataset, &source->options, &data->settings,
+                         is_whole ? NULL : &data->blocks, &self->work, &planned->earlier, error));
+    if (planned->earlier->gone_rows > 0)
+        rf_warn("%" PRId64 " of the %" PRId64
+                " rows that this epoch%s%s began with are gone, or their "
+                "files have changed. It goes on without them.",
+                planned->earlier->gone_rows, data->rows, *source->name ? " of source " : "",
+                source->name);
+    return RF_OK;
+}
+
+/* `epochs` is the source's as it was saved, and gets today's size. */
+static rf_status carry_source(const resuming *self, rf_planned_source *planned, rf_epochs *epochs,
+                              bool has_begun, rf_error *error)
+{
+    const rf_saved_source *saved = saved_source(self, planned);
+    const bool was_earlier = saved->has_earlier && saved->earlier_epoch == epochs->first;
+    const rf_epoch_size size = rf_input_size(planned->input);
+    if (keeps_order(self, planned) &&
+        (size.units != epochs->size.units || size.shards != epochs->size.shards))
+        return refuse_units(planned->source, epochs->size.units, size.units, error);
+    epochs->size = size;
+    if (has_begun && (was_earlier || !keeps_order(self, planned))) {
+        const bool is_todays = !was_earlier && !self->changes.is_changed[planned->source->place];
+        RF_TRY(open_earlier(self, planned, was_earlier ? &saved->earlier : &saved->data, is_todays,
+                            error));
+        planned->earlier_epoch = epochs->first;
+    } else if (!has_begun) {
+        epochs->first_size = size;
+    }
+    const rf_epoch_size first = rf_input_size(rf_planned_input(planned, epochs->first));
+    if (first.units != epochs->first_size.units || first.shards != epochs->first_size.shards)
+        return refuse_units(planned->source, epochs->first_size.units, first.units, error);
+    return RF_OK;
+}
+
+/* A schedule breaks ties by the order of its sources, so an unchanged mix takes the state's. */
+static void take_saved_order(const resuming *self, rf_link_plan *link)
+{
+    for (size_t i = 0; i < link->link->source_count;) {
+        const size_t index = (size_t)self->changes.saved_as[link->sources[i].source->place];
+        const rf_planned_source moved = link->sources[i];
+        link->sources[i] = link->sources[index];
+        link->sources[index] = moved;
+        link->places[index] = moved.source->place;
+        i += index == i;
+    }
+}
+
+static rf_status carry_mix(resuming *self, rf_link_plan *link, rf_sampling *saved, rf_error *error)
+{
+    const rf_changes *changes = &self->changes;
+    rf_sampling *sampling = &link->sampling;
+    if (changes->within_link)
+        RF_TRY(rf_position_rebase(saved, &self->position, &self->plan->arena, error));
+    else
+        take_saved_order(self, link);
+    for (size_t i = 0; i < sampling->source_count; i++) {
+        const int64_t index = changes->saved_as[link->sources[i].source->place];
+        if (index < 0)
+            continue;
+        rf_epochs *epochs = &sampling->sources[i];
+        *epochs = saved->sources[index];
+        RF_TRY(carry_source(self, &link->sources[i], epochs,
+                            !changes->within_link || epochs->cut_count > 0, error));
+        if (changes->keeps_weights)
+            sampling->weights[i] = saved->weights[index];
+    }
+    const rf_link_plan *plain = &self->plan->links[changes->link];
+    for (size_t i = 0; changes->keeps_weights && i < sampling->source_count; i++)
+        plain->sampling.weights[i] = saved->weights[changes->saved_as[plain->places[i]]];
+    saved->epochs.size = sampling->epochs.size;
+    if (self->position.handed == 0 && self->position.batch == 0 && changes->within_link)
+        saved->epochs.first_size = saved->epochs.size;
+    sampling->phase = saved->phase;
+    sampling->eras = saved->eras;
+    sampling->era_count = saved->era_count;
+    return rf_plan_check(self->plan, error);
+}
+
+static rf_status resume_link(resuming *self, rf_error *error)
+{
+    const rf_config *config = self->config;
+    const rf_state *state = &self->state;
+    /* A dataset can take up shards at its next epoch. A mix or chain has no such moment. */
+    const bool may_switch = state->shards == 0 && !state->sampling.mixed && !config->chained;
+    RF_TRY(new_plan(self, may_switch ? config->shards : state->shards, error));
+    RF_TRY(adopt_settings(self, error));
+    rf_plan *plan = self->plan;
+    rf_position *position = &self->position;
+    *position = state->position;
+    position->link = self->changes.link;
+    RF_TRY(rf_plan_fork(plan, position, error));
+    rf_sampling saved, *sampling = &plan->resumed.sampling;
+    RF_TRY(rf_sampling_copy(&state->sampling, &plan->arena, &saved, error));
+    const bool has_begun = position->handed > 0 || position->batch > 0 || saved.parts > 1;
+    RF_TRY(saved.mixed
+               ? carry_mix(self, &plan->resumed, &saved, error)
+               : carry_source(self, plan->resumed.sources, &saved.epochs, has_begun, error));
+    sampling->epochs = saved.epochs;
+    sampling->shape = saved.shape;
+    if (!same_shape(&saved.shape, &config->shape))
+        rf_position_reshape(sampling, position, config->shape);
+    sampling->shape = config->shape;
+    if (!sampling->mixed)
+        *sampling->sources = sampling->epochs;
+    rf_position_count_steps(sampling, position);
+    if (saved.parts < plan->parts)
+        rf_position_enter_part(sampling, position);
+    return RF_OK;
+}
+
+static rf_status resume(resuming *self, rf_error *error)
+{
+    const rf_state *state = &self->state;
+    const rf_changes *changes = &self->changes;
+    RF_TRY(rf_find_changes(self->config, &self->state, self->earlier, &self->arena, &self->changes,
+                           error));
+    const int64_t epoch = state->position.epoch;
+    if (changes->any && self->config->options.on_change == RF_ON_CHANGE_RESTART)
+        return start_link(self, self->config->shards, epoch + !rf_is_at_epoch_start(state), 0,
+                          error);
+    RF_TRY(check_part(self, error));
+    if (changes->has_link)
+        return resume_link(self, error);
+    return start_link(self, state->shards, epoch - state->position.follows_end, changes->link,
+                      error);
+}
+
+/* ---- From the state of a loader over other data ---- */
+
+static rf_status follow(resuming *self, rf_error *error)
+{
+    const rf_config *config = self->config;
+    rf_sampling *from = &self->state.sampling;
+    rf_position saved = self->state.position;
+    self->state.seed = config->options.seed;
+    RF_TRY(rf_check_same_options(config, &self->state, error));
+    RF_TRY(check_part(self, error));
+    RF_TRY(start_link(self, self->old->shards, saved.epoch, 0, error));
+    const rf_sampling *own = &self->plan->links->sampling;
+    const bool is_plain = !config->chained && !self->state.link;
+    if (is_plain && self->state.shards > 0 && from->parts == 1 &&
+        from->shape.batch_size == config->shape.batch_size * config->shape.accumulation) {
+        from->shape = config->shape;
+        rf_position_count_steps(from, &saved);
+    }
+    if (!is_plain || !same_shape(&from->shape, &config->shape) || saved.handed > 0 ||
+        from->mixed != own->mixed ||
+        rf_position_batches(from, &saved) != rf_position_batches(own, &self->position))
         return rf_fail(
             error, RF_INVALID,
             "the state does not fit this loader: shards resume only with the same steps, "
             "remainder, min_batch_size and batch_size (saved: %" PRId64 "; now: %" PRId64 ").",
-            from->shape.batch_size, course->shape.batch_size);
-    if (from->mixed) /* Every epoch before this one was whole. */
-        saved->position.slots = saved->position.slots / rf_split_of(from->rows, from->shape).rows *
-                                rf_split_of(course->rows, from->shape).rows;
-    saved->course.rows = course->rows;
-    saved->seed = now->seed;
-    saved->weights_hash = now->weights_hash;
-    saved->weight_values_hash = now->weight_values_hash;
-    saved->sources = now->sources;
-    saved->source_count = now->source_count;
+            from->shape.batch_size, config->shape.batch_size);
+    self->position.batch = saved.batch;
+    self->position.first_batch = saved.first_batch;
+    if (from->parts < own->parts)
+        rf_position_enter_part(own, &self->position);
     return RF_OK;
 }
 
-static rf_status load(rf_loader *loader, const char *json, bool follows, rf_arena *arena,
-                      rf_past *past, rf_error *error)
+static rf_status load(rf_loader *loader, const char *json, const rf_dataset *const *earlier,
+                      rf_status (*go_on)(resuming *self, rf_error *error), rf_error *error)
 {
-    rf_state saved, now;
-    RF_TRY(rf_state_read(json, arena, &saved, error));
-    RF_TRY(describe(loader, arena, &now, error));
-    rf_lock();
-    const rf_course course = loader->course;
-    rf_unlock();
-    if (follows)
-        RF_TRY(adopt(&saved, &now, &course, error));
-    RF_TRY(check_match(&saved, &now, error));
-    rf_position position;
-    RF_TRY(carry_over(&saved, &course, &position, past, error));
-    rf_lock();
-    for (size_t i = 0; i < loader->input_count; i++) {
-        if (saved.sources[i].window_rows > 0) {
-            loader->inputs[i].order.window_rows = saved.sources[i].window_rows;
-            loader->inputs[i].order.spread = saved.sources[i].spread;
-        }
+    rf_plan *old = rf_loader_bookmark(loader).plan;
+    resuming self = {&loader->config, old, earlier, .work.threads = loader->config.options.threads};
+    char *text = rf_copy_text(json);
+    rf_status status =
+        text ? rf_state_read(json, &self.arena, &self.state, error) : rf_out_of_memory(error);
+    if (status == RF_OK)
+        status = go_on(&self, error);
+    if (status == RF_OK) {
+        rf_loader_move(loader, rf_plan_retain(self.plan), self.position, RF_MOVE_RESET);
+        rf_lock();
+        char *before = loader->loaded_state;
+        loader->loaded_state = text;
+        loader->epoch_set = -1;
+        loader->has_strayed = go_on == follow;
+        rf_unlock();
+        text = before;
     }
-    rf_loader_move(loader, position, past);
-    rf_unlock();
-    return RF_OK;
-}
-
-static rf_status resume(rf_loader *loader, const char *json, bool follows, rf_error *error)
-{
-    rf_arena arena = {0};
-    rf_past past = {0};
-    const rf_status status = load(loader, json, follows, &arena, &past, error);
-    rf_past_free(&past);
-    rf_arena_free(&arena);
+    rf_free(text);
+    rf_plan_release(self.plan);
+    rf_plan_release(old);
+    rf_arena_free(&self.arena);
     return status;
 }
 
 rf_status rf_loader_load(rf_loader *loader, const char *json, rf_error *error)
 {
-    return resume(loader, json, false, error);
+    return load(loader, json, NULL, resume, error);
+}
+
+rf_status rf_loader_load_over(rf_loader *loader, const char *json, const rf_dataset *const *earlier,
+                              rf_error *error)
+{
+    return load(loader, json, earlier, resume, error);
+}
+
+static const char *earlier_version(const rf_state *state, const rf_link *link,
+                                   const rf_link_source *source)
+{
+    const uint32_t hash = rf_hash_name(source->name);
+    const bool continues = source->options.loader->on_change == RF_ON_CHANGE_CONTINUE;
+    for (size_t i = 0; strcmp(link->name, state->link ? state->link : "") == 0 &&
+                       i < state->sampling.source_count;
+         i++) {
+        const rf_saved_source *saved = &state->sources[i];
+        const rf_saved_data *data = saved->has_earlier ? &saved->earlier : &saved->data;
+        if (saved->name_hash == hash && *data->table_version && (saved->has_earlier || continues) &&
+            strcmp(data->table_version, rf_dataset_identity(source->dataset)->table_version) != 0)
+            return data->table_version;
+    }
+    return NULL;
+}
+
+rf_status rf_loader_earlier_versions(const rf_loader *loader, const char *json, rf_bytes *versions,
+                                     rf_error *error)
+{
+    const rf_config *config = &loader->config;
+    rf_arena arena = {0};
+    rf_state state;
+    rf_builder list = {0};
+    const rf_status status = rf_state_read(json, &arena, &state, error);
+    for (const rf_link *link = config->links;
+         status == RF_OK && link < config->links + config->link_count; link++) {
+        for (size_t i = 0; i < link->source_count; i++) {
+            const char *version = earlier_version(&state, link, &link->sources[i]);
+            rf_builder_print(&list, "%s%s", list.size > 0 ? "," : "[", version ? "" : "null");
+            if (version)
+                rf_json_add_string(&list, version, strlen(version));
+        }
+    }
+    rf_arena_free(&arena);
+    RF_TRY(status);
+    rf_builder_print(&list, "]");
+    return rf_builder_finish(&list, versions, error);
 }
 
 rf_status rf_loader_follow(rf_loader *loader, const char *json, rf_error *error)
 {
-    return resume(loader, json, true, error);
+    return load(loader, json, NULL, follow, error);
 }

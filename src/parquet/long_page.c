@@ -3,10 +3,11 @@
 #include "parquet/byte_strings.h"
 #include "parquet/codec.h"
 
+#define LONG_BYTES (4 * RF_MIB)
 #if defined(RF_TESTING) || defined(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
 #define LEAST_BYTES (2 * RF_KIB) /* So that small files take both ways. */
 #else
-#define LEAST_BYTES (4 * RF_MIB)
+#define LEAST_BYTES LONG_BYTES
 #endif
 
 enum {
@@ -36,6 +37,14 @@ static bool can_be_cut(rf_codec codec)
 {
     return codec == RF_CODEC_NONE || ((codec == RF_CODEC_SNAPPY || codec == RF_CODEC_ZSTD) &&
                                       rf_codec_is_native(rf_codec_name(codec)));
+}
+
+/* Orders depend on this, so it is the same in every build. */
+int64_t rf_long_page_paused_bytes(rf_codec codec, int64_t size)
+{
+    if (size >= LONG_BYTES && (codec == RF_CODEC_NONE || codec == RF_CODEC_SNAPPY))
+        return 2 * (int64_t)BLOCK;
+    return size >= LONG_BYTES && codec == RF_CODEC_ZSTD ? RF_MIB : INT64_MAX;
 }
 
 /* Checks the size that the page claims, and finds snappy's first block. What is wrong with a page

@@ -27,6 +27,9 @@ typedef struct rf_long_page {
     bool whole, failed;
 } rf_long_page;
 
+/* About what a page of this size holds between reads; INT64_MAX if it is read whole. */
+int64_t rf_long_page_paused_bytes(rf_codec codec, int64_t size);
+
 /* Gives NULL for a page that is better read whole. */
 rf_status rf_long_page_open(rf_page_input *input, const rf_page_header *header, rf_long_page **page,
                             rf_error *error);

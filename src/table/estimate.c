@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "parquet/kernels.h"
+#include "parquet/long_page.h"
 #include "parquet/statistics.h"
 #include "table/files.h"
 
@@ -79,6 +80,13 @@ static int64_t dictionary_bytes(const rf_chunk *chunk)
                   rf_max(chunk->dictionary_size, USUAL_PAGE));
 }
 
+/* A long page, or a dictionary of long strings, is read a stretch at a time. */
+static int64_t paused_bytes(const rf_chunk *chunk, int64_t dictionary, int64_t page)
+{
+    const int64_t stored = chunk->dictionary_size > USUAL_PAGE ? chunk->dictionary_size : page;
+    return rf_min(rf_add_costs(dictionary, page), rf_long_page_paused_bytes(chunk->codec, stored));
+}
+
 static void add_pages(const rf_chunk *chunk, rf_column_cost *totals)
 {
     const int64_t dictionary = dictionary_bytes(chunk);
@@ -88,6 +96,7 @@ static void add_pages(const rf_chunk *chunk, rf_column_cost *totals)
     /* Without an index, a list's pages must be opened to count their rows. */
     const bool walks = chunk->leaf->max_repetition > 0 && chunk->offset_index.size == 0;
     add(&totals->scan_bytes, rf_add_costs(dictionary, page));
+    add(&totals->paused_bytes, paused_bytes(chunk, dictionary, page));
     add(&totals->seek_bytes, rf_add_costs(dictionary, (walks ? data : page) / 2));
     add(&totals->encoded_bytes, chunk->uncompressed_size);
 }
@@ -376,6 +385,7 @@ rf_status rf_files_estimate(const rf_source *source, int32_t column, const int64
     if (status == RF_OK) {
         cost->row_bytes = bytes_a_row(reckonings, group_count);
         cost->scan_bytes /= group_count;
+        cost->paused_bytes /= group_count;
         cost->seek_bytes /= group_count;
     }
     rf_free(reckonings);

@@ -20,6 +20,7 @@ static void destroy(rf_source *source)
     }
     rf_free((const void *)files->maps);
     rf_bytes_free(&files->later_filters);
+    rf_free(files->index_location);
     rf_catalog_free(&files->catalog);
     for (size_t i = 0; files->footers && i < files->listing.count; i++)
         rf_footer_close(files->footers[i]);
@@ -79,6 +80,25 @@ static bool has_nulls(const rf_source *source, int32_t column, int64_t group)
            rf_stored_chunk(&stored, 0, &chunk, &ignored) == RF_OK && chunk.null_count > 0;
 }
 
+static int64_t count_items(const rf_source *source, int32_t column, int64_t group)
+{
+    const rf_stored stored = rf_files_locate((const rf_files *)source, column, group);
+    rf_chunk chunk;
+    rf_error ignored; /* Reading meets it again. */
+    if (!stored.node || stored.node->type->kind != RF_LIST ||
+        !rf_is_flat(stored.node->children->type) ||
+        rf_stored_chunk(&stored, 0, &chunk, &ignored) != RF_OK)
+        return -1;
+    const int64_t items = rf_chunk_level_count(&chunk, stored.node->children->slot_definition,
+                                               chunk.leaf->max_definition);
+    /* These two count empty and null lists among the nulls. Other writers differ. */
+    const char *writer = stored.footer->created_by;
+    const bool counts_empty = strncmp(writer, "parquet-cpp", strlen("parquet-cpp")) == 0 ||
+                              strncmp(writer, "parquet-mr", strlen("parquet-mr")) == 0;
+    return items < 0 && counts_empty && chunk.null_count >= 0 ? chunk.value_count - chunk.null_count
+                                                              : items;
+}
+
 static const rf_source_functions functions = {
     .destroy = destroy,
     .estimate = rf_files_estimate,
@@ -92,6 +112,7 @@ static const rf_source_functions functions = {
     .rest = rf_files_rest,
     .check = check,
     .has_nulls = has_nulls,
+    .count_items = count_items,
     .prune = rf_files_prune,
 };
 

@@ -17,6 +17,7 @@ typedef struct rf_files {
     rf_io opening;                 /* What reading the footers cost. */
     int64_t *first_groups;         /* Each file's first row group in the source. */
     _Atomic(rf_page_maps *) *maps; /* For each column, once it is read, one for each row group. */
+    char *index_location;          /* Or NULL. What is learned later is kept beside it. */
     rf_bytes later_filters; /* A record of the results that a snapshot had for queries to come. */
 } rf_files;
 

@@ -43,7 +43,7 @@ typedef struct rf_group_span {
 
 /* One column's share of rf_costs. */
 typedef struct rf_column_cost {
-    int64_t row_bytes, scan_bytes, seek_bytes, encoded_bytes;
+    int64_t row_bytes, scan_bytes, paused_bytes, seek_bytes, encoded_bytes;
     bool seems_narrow;
 } rf_column_cost;
 
@@ -96,6 +96,8 @@ typedef struct rf_source_functions {
                        int64_t group_count, rf_error *error);
     /* Whether a flat column is known to hold a null in a group. */
     bool (*has_nulls)(const rf_source *source, int32_t column, int64_t group);
+    /* The items that a list column holds in a group, or -1 if only reading would tell. */
+    int64_t (*count_items)(const rf_source *source, int32_t column, int64_t group);
     /* Adds what statistics leave of a group. Without this function, every row is tested. */
     rf_status (*prune)(const rf_source *source, const rf_program *predicate, int64_t group,
                        rf_io *io, rf_candidates *candidates, rf_error *error);

@@ -21,8 +21,8 @@ def origins(loader: Loader) -> NDArray[np.int64]:
     """How many rows of a step (across) lie in each part of the dataset (down)."""
     rows = len(loader.dataset)
     bins = min(rows, _MAX_BINS)
-    steps = (loader._handle().step_rows(step) for step in _evenly(len(loader), _MAX_STEPS))
-    counts = [np.histogram(np.frombuffer(step, np.int64), bins, (0, rows))[0] for step in steps]
+    steps = (loader.rows_at(step) for step in _evenly(len(loader), _MAX_STEPS))
+    counts = [np.histogram(step, bins, (0, rows))[0] for step in steps]
     return np.stack(counts, axis=1)
 
 

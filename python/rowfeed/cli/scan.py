@@ -35,7 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def discarding_loader(dataset: Dataset, **options: Any) -> Loader:
     """A loader that makes lossless batches and drops them, so it needs no Arrow library."""
     loader = Loader(dataset, format="arrow", **options)
-    loader._builder = _engine.Builder(dataset._handle, from_arrow=lambda array, valid_rows: True)
+    loader._builder = _engine.Builder(dataset._handle, from_arrow=lambda *batch: True)
     return loader
 
 

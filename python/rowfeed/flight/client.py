@@ -160,10 +160,11 @@ class Remote:
         iterator = _engine.Loader(self.handle, batch_size=_STREAM_ROWS).iterate(builder)
         feed = Feed(iterator, [self])
         try:
-            while (batch := iterator.next(-1)) is not None:
+            while (batch := iterator.peek(None)) is not None:
                 if batch is _engine.NEEDS_ROWS:
                     feed.supply(None)
                 else:
+                    iterator.pop()
                     yield batch
         finally:
             feed.close()

@@ -81,7 +81,9 @@ _STRETCH = {
     "shuffle": _integer(0, 3),
     "seed": _integer(0, 1 << 64),
     "weights_column": _optional(_is_text),
-    "packed": _optional(lambda value: isinstance(value, bool)),
+    "draw_seed": _optional(_integer(0, 1 << 64)),
+    **dict.fromkeys(("packed", "aligned"), _optional(lambda value: isinstance(value, bool))),
+    **dict.fromkeys(("shard", "shards"), _optional(_integer(0, 1 << 31))),
     **dict.fromkeys(("window_rows", "spread", "epoch", "start", "stop"), _integer(0)),
     **dict.fromkeys(("first_rows", "batch_rows"), _integer(0)),
 }
@@ -250,8 +252,8 @@ def find_token(token_file: str | os.PathLike[str] | None = None) -> str | None:
 # ---- Rows ----
 
 
-def batch_importer(schema: pa.Schema) -> Callable[[object, int | None], pa.RecordBatch]:
+def batch_importer(schema: pa.Schema) -> Callable[..., pa.RecordBatch]:
     """For `_engine.Builder`: makes a record batch of the engine's array capsule."""
-    return lambda array, _valid: pa.RecordBatch._import_from_c_capsule(
+    return lambda array, *_members: pa.RecordBatch._import_from_c_capsule(
         schema.__arrow_c_schema__(), array
     )

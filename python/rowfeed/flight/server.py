@@ -163,7 +163,8 @@ class _Service(flight.FlightServerBase):  # type: ignore[misc]
         if ticket.get("stretch") is None:
             capsule = handle.stream(threads)
         else:
-            stretch: Ticket = {"weights_column": None, **ticket["stretch"]}
+            stretch: Ticket = {"weights_column": None}
+            stretch |= {name: v for name, v in ticket["stretch"].items() if v is not None}
             capsule = handle.stretch(**stretch, byte_limit=self._byte_limit, threads=threads)
         return pa.RecordBatchReader._import_from_c_capsule(capsule)
 

@@ -47,7 +47,7 @@ class DeviceLoader:
         if isinstance(loader, Loader):
             iteration = iter(loader)
         else:
-            iteration = Iteration(lambda: (_IterableStage(loader), None))
+            iteration = Iteration(lambda _: (_IterableStage(loader), None))
         return iteration._then(functools.partial(_DeviceStage, link=self._link()))
 
     def __len__(self) -> int:

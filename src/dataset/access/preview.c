@@ -3,6 +3,7 @@
 
 #include "base/math.h"
 #include "column/show.h"
+#include "dataset/compute.h"
 #include "dataset/scan.h"
 
 static rf_status read_outputs(const rf_dataset *dataset, rf_scan *scan, rf_rows rows,

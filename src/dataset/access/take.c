@@ -367,20 +367,14 @@ rf_status rf_dataset_take(const rf_dataset *dataset, const int64_t *rows, size_t
     rf_column sources = {0};
     rf_column outputs = {0};
     rf_arena arena = {0};
-    rf_status status = take_sources(dataset, rows, count, work, &sources, error);
-    int64_t failed_row = -1;
+    const bool is_dense = layout == RF_LAYOUT_DENSE;
+    const rf_type *dense = is_dense ? rf_dense_type(&arena, rf_dataset_output_type(dataset)) : NULL;
+    rf_status status = is_dense && !dense
+                           ? rf_out_of_memory(error)
+                           : take_sources(dataset, rows, count, work, &sources, error);
     if (status == RF_OK)
-        status = rf_dataset_compute(dataset, &sources, rows, 0, &outputs, error);
-    rf_column_free(&sources); /* So that the outputs are their buffers' only users. */
-    if (status == RF_OK && layout == RF_LAYOUT_DENSE) {
-        const rf_type *dense = rf_dense_type(&arena, outputs.type);
-        status = dense ? rf_densify(&outputs, dense, error) : rf_out_of_memory(error);
-        failed_row = status == RF_INVALID ? rf_refused_null_row(&outputs) : -1;
-    }
-    if (failed_row >= 0)
-        status = rf_error_name_file(
-            dataset, rows[failed_row] + (rows[failed_row] < 0 ? rf_dataset_rows(dataset) : 0),
-            error);
+        status = rf_compute_picked(dataset, dense, rows, &sources, &outputs, error);
+    rf_column_free(&sources);
     if (status == RF_OK)
         status = rf_export_column(&outputs, layout, array, error);
     rf_column_free(&outputs);

@@ -185,7 +185,8 @@ static void add_codecs(report *out)
 static rf_status describe(report *out, const rf_dataset_options *options, rf_error *error)
 {
     const rf_query *query = &options->query;
-    const rf_scope scope = {out->files->source.schema, NULL, query->tables, query->table_count};
+    const rf_scope scope = {out->files->source.schema, .tables = query->tables,
+                            .table_count = query->table_count};
     rf_program *program = NULL;
     if (query->columns)
         RF_TRY(rf_program_compile(&scope, query->columns, query->column_count, &program, error));

@@ -29,7 +29,8 @@ typedef struct header {
     uint64_t version, key;
     int64_t directory_offset, directory_size;
     int64_t modified; /* The second that the file's time was set to. */
-    int64_t row_bytes, output_bytes, scan_bytes, seek_bytes, encoded_bytes;
+    int64_t row_bytes, output_bytes, scan_bytes, paused_bytes, seek_bytes, encoded_bytes;
+    int64_t padding;
     uint32_t directory_crc, header_crc;
 } header;
 
@@ -152,6 +153,7 @@ static rf_status write_ends(const writing *job, const rf_costs *costs, rf_error 
                    .row_bytes = costs->row_bytes,
                    .output_bytes = costs->output_bytes,
                    .scan_bytes = costs->scan_bytes,
+                   .paused_bytes = costs->paused_bytes,
                    .seek_bytes = costs->seek_bytes,
                    .encoded_bytes = costs->encoded_bytes,
                    .directory_crc = rf_crc32(0, job->directory.data, job->directory.size)};
@@ -355,6 +357,7 @@ rf_status rf_cache_map(const rf_cache_file *file, bool is_new, const rf_work *wo
     *costs = (rf_costs){.row_bytes = job.head.row_bytes,
                         .output_bytes = job.head.output_bytes,
                         .scan_bytes = job.head.scan_bytes,
+                        .paused_bytes = job.head.paused_bytes,
                         .seek_bytes = job.head.seek_bytes,
                         .encoded_bytes = job.head.encoded_bytes};
     rf_buffer_release(&job.mapping);

@@ -6,7 +6,7 @@
 #include "dataset/memory/memory_table.h"
 
 /* Raise it when the file's layout, or a column's, changes. */
-enum { RF_CACHE_VERSION = 1 };
+enum { RF_CACHE_VERSION = 2 };
 
 /* An open file. `path` is for messages. */
 typedef struct rf_cache_file {

@@ -61,7 +61,13 @@ static rf_status blame_index(opening *job, rf_error *error)
 static rf_status read_index(opening *job, rf_error *error)
 {
     rf_files *files = job->files;
-    RF_TRY(rf_locate(job->options->index, &job->arena, &job->index_location, error));
+    const char *location;
+    RF_TRY(rf_locate(job->options->index, &job->arena, &location, error));
+    if (!(files->index_location = rf_copy_text(location)))
+        return rf_out_of_memory(error);
+    if (job->options->snapshot.size > 0)
+        return RF_OK;
+    job->index_location = location;
     const rf_status status =
         rf_read_whole(files->storage, job->index_location, MAX_INDEX_BYTES, &job->index, error);
     if (status == RF_NOT_FOUND || (status == RF_OK && job->index.size == 0))
@@ -121,7 +127,7 @@ static rf_status parse_records(opening *job, rf_error *error)
             i == SNAPSHOT ? &options->snapshot : &options->surveys[i - FIRST_SURVEY];
         RF_TRY(judge_record(job, i, rf_record_parse(bytes, &job->records[i], error), error));
     }
-    return options->index && options->snapshot.size == 0 ? read_index(job, error) : RF_OK;
+    return options->index ? read_index(job, error) : RF_OK;
 }
 
 /* Lists the files, and gives them the footers that the records have. */
@@ -157,7 +163,8 @@ static rf_status compile(opening *job, rf_error *error)
     const rf_source *source = &job->files->source;
     RF_TRY(rf_files_complete(job->files, job->options, error));
     RF_TRY(rf_selection_whole(source, &job->all_rows, error));
-    const rf_scope scope = {source->schema, NULL, query->tables, query->table_count};
+    const rf_scope scope = {source->schema, .tables = query->tables,
+                            .table_count = query->table_count};
     RF_TRY(rf_program_compile(&scope, query->columns, query->column_count, &job->program, error));
     if (!query->where)
         return RF_OK;

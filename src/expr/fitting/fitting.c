@@ -98,7 +98,8 @@ rf_status rf_fitting_open(const rf_scope *scope, const rf_output *outputs, size_
 
 rf_status rf_fitting_save(const rf_fitting *fitting, rf_bytes *json, rf_error *error)
 {
-    const rf_preprocessor preprocessor = {fitting->given, fitting->outputs, fitting->count};
+    const rf_preprocessor preprocessor = {fitting->given, fitting->outputs,
+                                          .count = fitting->count};
     return rf_preprocessor_write(&preprocessor, json, error);
 }
 

@@ -3,8 +3,8 @@
 
 #include "base/cpu.h"
 #include "base/random.h"
-#include "order/order.h"
-#include "order/schedule.h"
+#include "sampler/order.h"
+#include "sampler/schedule.h"
 
 static void permutations_hit_every_number_once(void **state)
 {
@@ -104,6 +104,19 @@ static void seeking_a_schedule_equals_stepping_it(void **state)
     }
 }
 
+static void find_units(rf_shard *shard, int64_t epoch, int64_t position, int64_t count,
+                       int64_t *units)
+{
+    rf_error error;
+    rf_window window = {0};
+    for (int64_t done = 0, found; done < count; done += found) {
+        assert_ok(rf_shard_window(shard, epoch, position + done, count - done, &window, &error));
+        found = rf_min(count - done, window.start + window.size - position - done);
+        rf_window_units(&window, position + done, found, units + done);
+    }
+    rf_window_free(&window);
+}
+
 static void an_epoch_holds_each_row_once(void **state)
 {
     (void)state;
@@ -117,24 +130,33 @@ static void an_epoch_holds_each_row_once(void **state)
         const int64_t size = blocks[count], files[] = {0, size};
         const bool one_file = round % 3 == 0; /* Else each block is a file. */
         const int64_t window = 1 + (int64_t)rf_below(rf_random_next(&random), 300);
-        const rf_order order = {.block_starts = blocks,
+        int64_t starts[8];
+        const int64_t shards = rf_min(size, 1 + round % 7);
+        rf_shard_starts(size, shards, starts);
+        const rf_order order = {.shard_starts = starts,
+                                .shard_count = shards,
+                                .aligned = round % 2,
+                                .block_starts = blocks,
                                 .block_count = count,
                                 .file_starts = one_file ? files : blocks,
                                 .file_count = one_file ? 1 : count,
                                 .shuffle = RF_SHUFFLE_WINDOW,
                                 .seed = random,
-                                .window_rows = window,
+                                .window_size = window,
                                 .spread = 1 + round % 17};
-        rf_finder finder;
-        assert_ok(rf_finder_init(&finder, &order, &error));
-        rf_finder_rows(&finder, round, 0, size, rows);
         bool seen[2000] = {0};
-        for (int64_t position = size - 1, row; position >= 0; position--) {
-            rf_finder_rows(&finder, round, position, 1, &row);
-            assert_true(row == rows[position] && row < size && !seen[row]);
-            seen[row] = true;
+        for (int64_t index = 0; index < shards; index++) {
+            rf_shard shard;
+            assert_ok(rf_shard_init(&shard, &order, index, &error));
+            const int64_t units = starts[index + 1] - starts[index];
+            find_units(&shard, round, 0, units, rows);
+            for (int64_t position = units - 1, row; position >= 0; position--) {
+                find_units(&shard, round, position, 1, &row);
+                assert_true(row == rows[position] && row < size && !seen[row]);
+                seen[row] = true;
+            }
+            rf_shard_free(&shard);
         }
-        rf_finder_free(&finder);
     }
 }
 

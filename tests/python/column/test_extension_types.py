@@ -122,7 +122,9 @@ def test_a_tensor_whose_shape_does_not_fit_is_a_plain_matrix(write, metadata):
     ],
 )
 def test_the_arrow_format_keeps_extension_types(write, kind, values):
-    table = pa.table({"x": pa.ExtensionArray.from_storage(kind, pa.array(values, kind.storage_type))})
+    table = pa.table(
+        {"x": pa.ExtensionArray.from_storage(kind, pa.array(values, kind.storage_type))}
+    )
     for ds in rf.Dataset(write(table)), rf.Dataset.from_arrow(table):
         batch = next(iter(rf.Loader(ds, 8, format="arrow")))
         assert batch["x"].type.extension_name == kind.extension_name

@@ -10,7 +10,11 @@ import rowfeed as rf
 from paths import GOLDEN
 
 KINDS = [
-    *[("timestamp", pa.timestamp(unit, zone)) for unit in ("s", "ms", "ns") for zone in (None, "CET")],
+    *[
+        ("timestamp", pa.timestamp(unit, zone))
+        for unit in ("s", "ms", "ns")
+        for zone in (None, "CET")
+    ],
     *[("duration", pa.duration(unit)) for unit in ("s", "ms", "us", "ns")],
     ("time", pa.time64("ns")),
     ("time", pa.time32("ms")),

@@ -136,6 +136,7 @@ def test_damaged_rows_from_a_reader_are_refused(readers: list[str], sent: bytes)
     iterator = _engine.Loader(ds._handle, batch_size=2).iterate(
         _formats.builder(ds._handle, "arrow")
     )
+    assert iterator.stretch(0)["packed"]
     rows = pa.record_batch({"_packed": [sent, b""]})
     with pytest.raises(rf.Error, match="damaged"):
         iterator.supply(0, rows.__arrow_c_array__()[1])

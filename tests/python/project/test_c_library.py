@@ -18,8 +18,12 @@ SIZES = {
     "rf_batch": 152, "rf_bytes": 16, "rf_dataset_options": 304, "rf_error": 2048,
     "rf_loader_info": 176, "rf_loader_options": 256, "rf_mix_source": 24, "rf_output": 16,
     "rf_query": 40, "rf_store": 136, "rf_stretch": 120, "rf_table": 24, "rf_work": 24,
-    "rf_writer_options": 176,
+    "rf_writer_options": 176, "rf_batching": 120, "rf_batch_members": 48, "rf_chain_link": 72,
 }  # fmt: skip
+
+
+def headers_in(folder):
+    return "".join(path.read_text() for path in folder.glob("rowfeed*.h"))
 
 
 def run(*command, **environment):
@@ -56,7 +60,7 @@ def compile_and_run(compiler, source, library, *arguments):
 
 
 def test_exports_are_the_headers_functions(prefix, library):
-    header = (prefix / "include" / "rowfeed.h").read_text()
+    header = headers_in(prefix / "include")
     declared = set(re.findall(r"^RF_API [^(]*?(\w+)\(", header, re.MULTILINE))
     exported = run("nm", "--dynamic", "--defined-only", "--format=just-symbols", library).split()
     assert set(exported) == declared
@@ -66,7 +70,7 @@ def test_exports_are_the_headers_functions(prefix, library):
 
 def test_structs_keep_their_sizes(tmp_path):
     header = ROOT / "include" / "rowfeed.h"
-    assert set(re.findall(r"typedef struct (\w+) {", header.read_text())) == set(SIZES)
+    assert set(re.findall(r"typedef struct (\w+) {", headers_in(header.parent))) == set(SIZES)
     checks = [
         f'_Static_assert(sizeof({name}) == {size}, "{name}");' for name, size in SIZES.items()
     ]

@@ -1,0 +1,504 @@
+/* The reader that decodes windows of rows and shuffles them.
+ *
+ * A window has a read for each stream. In its scan's turn, a read fetches from the store, prepares
+ * its chunks, and splits into tasks of a few columns each. When the last read ends, the partitions
+ * that leases lie in are sorted. */
+#include <string.h>
+
+#include "reader/streams.h"
+
+#define LEAST_TASK_BYTES (256 * RF_KIB) /* Smaller columns share a task. */
+#define LONGEST_TURN_BYTES (2 * RF_MIB) /* Then a task lets more urgent work go first. */
+
+typedef struct window_reader {
+    rf_reader reader;
+    rf_shuffle_layout layout;
+    rf_streams streams;
+    int64_t paused_reads; /* Locked. */
+} window_reader;
+
+typedef struct column_task {
+    rf_task task;
+    struct stream_read *read;
+    int32_t group, end_group;
+    int64_t chunk; /* The next. */
+    int64_t read_time;
+} column_task;
+
+typedef struct stream_read {
+    rf_read_task read;
+    size_t first_segment, end_segment;
+    int64_t first_chunk, end_chunk;
+    column_task *tasks;
+    _Atomic int64_t tasks_left;
+} stream_read;
+
+typedef struct sort_task {
+    rf_task task;
+    struct decoded_window *window;
+    bool started, done; /* Locked. */
+} sort_task;
+
+typedef struct decoded_window {
+    rf_held_window held;
+    rf_shuffler shuffler;
+    rf_rows *rows; /* For each segment: the dataset's, or none if they are gone. */
+    stream_read *reads;
+    int64_t read_count;
+    sort_task *sorts;
+    _Atomic int64_t failed_read; /* The first; `read_count` for a sort; INT64_MAX for none. */
+    /* Locked. */
+    rf_error error;
+    int64_t reads_done; /* All before this one are. */
+    uint8_t *lost;      /* By index in the window, once any row is. */
+} decoded_window;
+
+static window_reader *reader_of(const decoded_window *window)
+{
+    return (window_reader *)window->held.reader;
+}
+
+/* The reads before `read` go on, so that the first failure wins and the rows before it are served.
+ */
+static void fail(decoded_window *window, int64_t read, const rf_error *error)
+{
+    rf_executor *executor = window->held.reader->executor;
+    pthread_mutex_lock(&executor->lock);
+    if (read < window->failed_read) {
+        window->error = *error;
+        window->failed_read = read;
+    }
+    pthread_mutex_unlock(&executor->lock);
+}
+
+/* ---- Decoding ---- */
+
+static rf_status lose_rows(decoded_window *window, int64_t first, int64_t count, uint8_t why,
+                           rf_column *out, rf_error *error)
+{
+    rf_executor *executor = window->held.reader->executor;
+    pthread_mutex_lock(&executor->lock);
+    if (!window->lost)
+        window->lost = rf_alloc((size_t)window->held.order.size, 1);
+    const bool marked = window->lost && memset(window->lost + first, why, (size_t)count);
+    pthread_mutex_unlock(&executor->lock);
+    return marked ? rf_column_append_nulls(out, count, error) : rf_out_of_memory(error);
+}
+
+/* A failed read spoils its column, so this one goes through another. */
+static rf_status read_or_lose(const column_task *task, int32_t column, int64_t first, rf_rows rows,
+                              rf_column *out, rf_error *error)
+{
+    decoded_window *window = (decoded_window *)task->read->read.window;
+    const rf_input *input = window->held.reader->input;
+    rf_column part;
+    rf_status status = rf_column_init(&part, out->type, error);
+    if (status == RF_OK)
+        status = rf_scan_read(task->read->read.queue->scan, column, rows, &part, error);
+    if (status == RF_OK)
+        status = rf_column_append(out, &part, 0, rows.count, error);
+    else if (rf_skip_unreadable(input->options.skips, input->dataset, rows, error) == RF_OK)
+        status = lose_rows(window, first, rows.count, RF_ROW_SKIPPED, out, error);
+    rf_column_free(&part);
+    return status;
+}
+
+static rf_status read_segments(const column_task *task, int32_t column, int64_t first, int64_t end,
+                               bool skips, rf_column *out, rf_error *error)
+{
+    decoded_window *window = (decoded_window *)task->read->read.window;
+    const int64_t *starts = window->held.order.segment_starts;
+    int64_t segment = rf_find_run(starts, (int64_t)window->held.order.segment_count, first);
+    for (; first < end; segment++) {
+        rf_rows rows = window->rows[segment];
+        rows.first += first - starts[segment];
+        rows.count = rf_min(end, starts[segment + 1]) - first;
+        if (rows.block < 0)
+            RF_TRY(lose_rows(window, first, rows.count, RF_ROW_GONE, out, error));
+        else if (skips)
+            RF_TRY(read_or_lose(task, column, first, rows, out, error));
+        else
+            RF_TRY(rf_scan_read(task->read->read.queue->scan, column, rows, out, error));
+        first += rows.count;
+    }
+    return RF_OK;
+}
+
+static rf_status read_column(void *context, int32_t column, int64_t first, int64_t count,
+                             rf_column *out, rf_error *error)
+{
+    column_task *task = context;
+    const rf_input *input = task->read->read.window->reader->input;
+    const int64_t started = rf_now();
+    rf_status status = read_segments(task, column, first, first + count, false, out, error);
+    if (status != RF_OK && input->options.skips && rf_is_bad_data(input->dataset, error)) {
+        rf_column_clear(out);
+        status = read_segments(task, column, first, first + count, true, out, error);
+    }
+    task->read_time += rf_now() - started;
+    return status;
+}
+
+static void end_read(stream_read *read)
+{
+    decoded_window *window = (decoded_window *)read->read.window;
+    rf_executor *executor = window->held.reader->executor;
+    if (read->read.queue->scan)
+        rf_scan_close_files(read->read.queue->scan);
+    for (int64_t chunk = read->first_chunk; chunk < read->end_chunk; chunk++)
+        rf_shuffler_seal(&window->shuffler, chunk);
+    pthread_mutex_lock(&executor->lock);
+    rf_read_finish(&read->read);
+    while (window->reads_done < rf_min(window->read_count, window->failed_read) &&
+           window->reads[window->reads_done].read.done)
+        window->reads_done++;
+    executor->advance(executor);
+    pthread_mutex_unlock(&executor->lock);
+}
+
+static void end_group(column_task *task)
+{
+    const stream_read *read = task->read;
+    const decoded_window *window = (const decoded_window *)read->read.window;
+    const rf_segment *last = &window->held.order.segments[read->end_segment - 1];
+    const bool in_block =
+        last->first + last->count < window->held.reader->input->blocks.starts[last->block + 1];
+    const rf_column_group *group = &reader_of(window)->layout.groups[task->group++];
+    for (int32_t i = 0; i < group->count; i++)
+        rf_read_suspend(&read->read, group->columns[i], in_block);
+    task->chunk = read->first_chunk;
+}
+
+static void decode_columns(rf_task *base, int worker)
+{
+    column_task *task = (column_task *)base;
+    stream_read *read = task->read;
+    decoded_window *window = (decoded_window *)read->read.window;
+    rf_executor *executor = window->held.reader->executor;
+    const int64_t number = read - window->reads, started = rf_now();
+    task->read_time = 0;
+    for (int64_t bytes = 0; task->group < task->end_group && window->failed_read > number &&
+                            bytes < LONGEST_TURN_BYTES;) {
+        rf_error error;
+        if (rf_shuffler_put(&window->shuffler, task->chunk, task->group, read_column, task,
+                            &executor->scratch[worker], &error) != RF_OK)
+            fail(window, number, &error);
+        bytes += window->shuffler.chunks[task->chunk].count *
+                 window->shuffler.layout->groups[task->group].row_bytes;
+        if (++task->chunk == read->end_chunk)
+            end_group(task);
+    }
+    executor->stats->scan += task->read_time;
+    executor->stats->shuffle += rf_now() - started - task->read_time;
+    if (task->group < task->end_group && window->failed_read > number)
+        rf_pool_submit(executor->pool, base, RF_PRIORITY_RESUMED);
+    else if (--read->tasks_left == 0)
+        end_read(read);
+}
+
+static rf_status make_tasks(stream_read *read, rf_scratch *scratch, rf_error *error)
+{
+    rf_shuffler *shuffler = &((decoded_window *)read->read.window)->shuffler;
+    const rf_shuffle_layout *layout = shuffler->layout;
+    for (int64_t chunk = read->first_chunk; chunk < read->end_chunk; chunk++)
+        RF_TRY(rf_shuffler_prepare(shuffler, chunk, scratch, error));
+    if (!(read->tasks = rf_alloc((size_t)layout->group_count + 1, sizeof(column_task))))
+        return rf_out_of_memory(error);
+    const int64_t rows =
+        shuffler->chunk_starts[read->end_chunk] - shuffler->chunk_starts[read->first_chunk];
+    int32_t group = 0;
+    do {
+        const int32_t first = group;
+        for (int64_t bytes = 0; group < layout->group_count && bytes < LEAST_TASK_BYTES; group++)
+            bytes += rows * layout->groups[group].row_bytes;
+        read->tasks[read->tasks_left++] =
+            (column_task){{decode_columns, NULL}, read, first, group, .chunk = read->first_chunk};
+    } while (group < layout->group_count);
+    return RF_OK;
+}
+
+static void give_up(stream_read *read, const rf_error *error)
+{
+    decoded_window *window = (decoded_window *)read->read.window;
+    fail(window, read - window->reads, error);
+    end_read(read);
+}
+
+/* Fetched bytes take up to one and a half windows, which leaves as much for decoded ones. So the
+ * later half of a window's reads are decoded as the window before gives up its rows. Locked. */
+static bool has_room(const stream_read *read)
+{
+    const decoded_window *window = (const decoded_window *)read->read.window;
+    const rf_held_window *before = window->held.reader->current;
+    if (!before || before->next != &window->held || !window->held.order.permuted)
+        return true;
+    const int64_t reads = window->read_count, needed = read - window->reads + 1;
+    return 2 * (before->stop - before->released - 1) * reads <=
+           (before->stop - before->first) * (3 * reads - 2 * needed);
+}
+
+static bool pause_for_room(stream_read *read)
+{
+    window_reader *self = reader_of((decoded_window *)read->read.window);
+    if (rf_dataset_source_kind(self->reader.input->dataset) != RF_SOURCE_STORE)
+        return false;
+    pthread_mutex_lock(&self->reader.executor->lock);
+    const bool paused = read->read.paused = !has_room(read);
+    self->paused_reads += paused;
+    pthread_mutex_unlock(&self->reader.executor->lock);
+    return paused;
+}
+
+/* Locked. */
+static void resume_reads(window_reader *self)
+{
+    for (int64_t i = 0; self->paused_reads > 0 && i < self->streams.count; i++) {
+        rf_read_task *read = self->streams.queues[i].first;
+        if (read && read->paused && has_room((stream_read *)read)) {
+            self->paused_reads--;
+            rf_read_resume(read);
+        }
+    }
+}
+
+static void split_read(rf_task *task, int worker)
+{
+    stream_read *read = (stream_read *)task;
+    rf_executor *executor = read->read.window->reader->executor;
+    if (pause_for_room(read))
+        return;
+    const int64_t started = rf_now();
+    rf_error error;
+    if (make_tasks(read, &executor->scratch[worker], &error) != RF_OK) {
+        give_up(read, &error);
+        return;
+    }
+    executor->stats->shuffle += rf_now() - started;
+    /* Before the next read starts, so that few files are open and the chunks' rows are cached. */
+    column_task *tasks = read->tasks;
+    for (int64_t i = 0, count = read->tasks_left; i < count; i++)
+        rf_pool_submit(executor->pool, &tasks[i].task, RF_PRIORITY_COLUMN);
+}
+
+static void start_read(rf_task *task, int worker)
+{
+    stream_read *read = (stream_read *)task;
+    const decoded_window *window = (const decoded_window *)read->read.window;
+    rf_error error;
+    if (rf_read_fetch(&read->read, window->rows + read->first_segment,
+                      (int64_t)(read->end_segment - read->first_segment), split_read, worker,
+                      &error) != RF_OK)
+        give_up(read, &error);
+}
+
+/* ---- Planning ---- */
+
+/* The queue if a read ends with this segment. Without streams, reads have about equal rows. */
+static rf_scan_queue *queue_after(decoded_window *window, size_t index)
+{
+    const rf_window *order = &window->held.order;
+    const rf_segment *segment = &order->segments[index];
+    rf_streams *streams = &reader_of(window)->streams;
+    const bool is_last = index + 1 == order->segment_count;
+    if (segment->stream >= 0)
+        return is_last || segment[1].stream != segment->stream ? &streams->queues[segment->stream]
+                                                               : NULL;
+    const int64_t *starts = order->segment_starts + index, limit = streams->run_limit;
+    if (starts[1] * limit / order->size == starts[0] * limit / order->size)
+        return NULL;
+    const int64_t block_end = streams->reader->input->blocks.starts[segment->block + 1];
+    return rf_streams_queue_for_run(streams,
+                                    is_last && segment->first + segment->count < block_end);
+}
+
+static rf_status plan_reads(decoded_window *window, int64_t *read_starts, rf_error *error)
+{
+    const rf_window *order = &window->held.order;
+    for (size_t first = 0, i = 0; i < order->segment_count; i++) {
+        const rf_segment *segment = &order->segments[i];
+        window->rows[i] = rf_input_rows(window->held.reader->input, segment->block, segment->first,
+                                        segment->count);
+        window->rows[i].count *= window->rows[i].block >= 0;
+        rf_scan_queue *queue = queue_after(window, i);
+        if (!queue)
+            continue;
+        window->reads[window->read_count++] = (stream_read){
+            {{start_read, NULL}, &window->held, .queue = queue}, first, .end_segment = i + 1};
+        read_starts[window->read_count] = order->segment_starts[i + 1];
+        first = i + 1;
+    }
+    const rf_shuffle_plan plan = {order->permuted ? &order->permutation : NULL,
+                                  window->held.first - order->start,
+                                  window->held.stop - window->held.first,
+                                  read_starts,
+                                  window->read_count,
+                                  window->held.cuts};
+    rf_shuffler *shuffler = &window->shuffler;
+    RF_TRY(rf_shuffler_init(shuffler, &reader_of(window)->layout, &plan, error));
+    for (int64_t i = 0, chunk = 0; i < window->read_count; i++) {
+        window->reads[i].first_chunk = chunk;
+        while (shuffler->chunk_starts[chunk] < read_starts[i + 1])
+            chunk++;
+        window->reads[i].end_chunk = chunk;
+    }
+    window->sorts = rf_alloc((size_t)shuffler->partition_count, sizeof(sort_task));
+    return window->sorts ? RF_OK : rf_out_of_memory(error);
+}
+
+static rf_status plan(rf_held_window *held, rf_error *error)
+{
+    decoded_window *window = (decoded_window *)held;
+    const size_t segments = held->order.segment_count;
+    const size_t reads = (size_t)rf_min((int64_t)segments, reader_of(window)->streams.count);
+    window->failed_read = INT64_MAX;
+    window->rows = rf_alloc(segments, sizeof(rf_rows));
+    window->reads = rf_alloc(reads, sizeof(stream_read));
+    int64_t *read_starts = rf_alloc(reads + 1, sizeof *read_starts);
+    const rf_status status = window->rows && window->reads && read_starts
+                                 ? plan_reads(window, read_starts, error)
+                                 : rf_out_of_memory(error);
+    rf_free(read_starts);
+    return status;
+}
+
+static void start(rf_held_window *held)
+{
+    decoded_window *window = (decoded_window *)held;
+    for (int64_t i = 0; i < window->read_count; i++)
+        rf_read_enqueue(&window->reads[i].read);
+}
+
+static void free_window(rf_held_window *held)
+{
+    decoded_window *window = (decoded_window *)held;
+    rf_shuffler_free(&window->shuffler);
+    for (int64_t i = 0; i < window->read_count; i++)
+        rf_free(window->reads[i].tasks);
+    rf_free(window->reads);
+    rf_free(window->rows);
+    rf_free(window->sorts);
+    rf_free(window->lost);
+}
+
+/* ---- Serving ---- */
+
+static void sort_partition(rf_task *base, int worker)
+{
+    sort_task *task = (sort_task *)base;
+    decoded_window *window = task->window;
+    rf_executor *executor = window->held.reader->executor;
+    const int64_t started = rf_now();
+    rf_error error;
+    const rf_status status = rf_shuffler_sort(&window->shuffler, task - window->sorts,
+                                              &executor->scratch[worker], &error);
+    if (status != RF_OK)
+        fail(window, window->read_count, &error);
+    executor->stats->shuffle += rf_now() - started;
+    pthread_mutex_lock(&executor->lock);
+    task->done = true;
+    window->held.users--;
+    executor->advance(executor);
+    pthread_mutex_unlock(&executor->lock);
+}
+
+static bool sort_partitions(decoded_window *window, int64_t first, int64_t end)
+{
+    bool done = true;
+    for (int64_t i = rf_shuffler_partition_of(&window->shuffler, first);
+         i <= rf_shuffler_partition_of(&window->shuffler, end - 1); i++) {
+        sort_task *task = &window->sorts[i];
+        if (!task->started) {
+            *task = (sort_task){{sort_partition, NULL}, window, .started = true};
+            window->held.users++;
+            rf_pool_submit(window->held.reader->executor->pool, &task->task, RF_PRIORITY_PARTITION);
+        }
+        done &= task->done;
+    }
+    return done;
+}
+
+static rf_status poll(const rf_lease *lease, rf_readiness *readiness, rf_error *error)
+{
+    decoded_window *window = (decoded_window *)lease->window;
+    const rf_shuffler *shuffler = &window->shuffler;
+    const int64_t first = lease->start - window->held.first, end = first + lease->count;
+    resume_reads(reader_of(window));
+    bool ready = window->reads_done == window->read_count;
+    if (!ready && !shuffler->permutation)
+        ready = end <= shuffler->chunk_starts[window->reads[window->reads_done].first_chunk];
+    if (window->reads_done == window->failed_read && (!ready || shuffler->permutation))
+        return rf_pass_on(&window->error, error);
+    ready = ready && (!rf_shuffler_sorts(shuffler) || sort_partitions(window, first, end));
+    *readiness = ready ? RF_READY : RF_BUSY;
+    return RF_OK;
+}
+
+static rf_status gather(const rf_lease *lease, bool once, rf_scratch *scratch, rf_gathered *out,
+                        rf_error *error)
+{
+    decoded_window *window = (decoded_window *)lease->window;
+    const rf_reader *reader = window->held.reader;
+    const uint8_t *lost = NULL;
+    if (reader->input->options.skips || reader->input->blocks.numbers) {
+        pthread_mutex_lock(&reader->executor->lock);
+        lost = window->lost;
+        pthread_mutex_unlock(&reader->executor->lock);
+    }
+    for (int64_t i = 0; lost && i < lease->count; i++) {
+        const uint8_t why = lost[rf_window_index(&window->held.order, lease->start + i)];
+        if (why)
+            RF_TRY(rf_gathered_lose(out, out->table.length + i, why, error));
+    }
+    return rf_shuffler_get(&window->shuffler, lease->start - window->held.first, lease->count, once,
+                           scratch, &out->table, error);
+}
+
+static int64_t release(rf_held_window *held, int64_t end)
+{
+    decoded_window *window = (decoded_window *)held;
+    rf_shuffler *shuffler = &window->shuffler;
+    resume_reads(reader_of(window));
+    end -= held->first;
+    /* A lease that was given up may have left a partition in the making. */
+    for (int64_t i = shuffler->released;
+         i < shuffler->partition_count && shuffler->partitions[i].first < end; i++)
+        if (window->sorts[i].started && !window->sorts[i].done)
+            end = shuffler->partitions[i].first;
+    return held->first + rf_shuffler_release(shuffler, end);
+}
+
+static int64_t awaited_row(const rf_held_window *held)
+{
+    const decoded_window *window = (const decoded_window *)held;
+    if (window->reads_done == window->read_count)
+        return -1;
+    return window->rows[window->reads[window->reads_done].first_segment].first;
+}
+
+static rf_status open_reader(rf_reader *reader, rf_error *error)
+{
+    window_reader *self = (window_reader *)reader;
+    const rf_input *input = reader->input;
+    RF_TRY(rf_shuffle_layout_init(&self->layout, rf_dataset_source_type(input->dataset),
+                                  input->costs->column_bytes, input->costs->seems_narrow,
+                                  input->order.shuffle != RF_SHUFFLE_NONE, error));
+    return rf_streams_init(&self->streams, reader, error);
+}
+
+static void close_reader(rf_reader *reader)
+{
+    rf_streams_free(&((window_reader *)reader)->streams);
+    rf_shuffle_layout_free(&((window_reader *)reader)->layout);
+}
+
+const rf_reader_kind rf_window_reader = {.reader_size = sizeof(window_reader),
+                                         .window_size = sizeof(decoded_window),
+                                         .open = open_reader,
+                                         .close = close_reader,
+                                         .plan = plan,
+                                         .start = start,
+                                         .poll = poll,
+                                         .gather = gather,
+                                         .free = free_window,
+                                         .release = release,
+                                         .awaited_row = awaited_row};

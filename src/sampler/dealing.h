@@ -1,0 +1,29 @@
+/* What the ways of dealing have in common. */
+#ifndef RF_SAMPLER_DEALING_H
+#define RF_SAMPLER_DEALING_H
+
+#include "sampler/sampler.h"
+
+/* Consecutive ones of a rank's units in an epoch, or of all ranks' in a step. */
+typedef struct rf_share {
+    int64_t first, count;
+} rf_share;
+
+/* Embedded first in each way's struct, which lives in the arena that it is opened with. */
+typedef struct rf_dealer {
+    rf_share (*share_of_step)(struct rf_dealer *dealer, const rf_position *position, int64_t step);
+    /* Adds some of that share to the sample; or, if it is empty, a unit to repeat. */
+    rf_status (*add)(struct rf_dealer *dealer, const rf_position *position, rf_share share,
+                     rf_sample *sample, rf_error *error);
+    void (*close)(struct rf_dealer *dealer); /* May be NULL. */
+} rf_dealer;
+
+rf_status rf_contiguous_open(const rf_sampling *sampling, rf_arena *arena, rf_dealer **dealer,
+                             rf_error *error);
+rf_status rf_sharded_open(const rf_sampling *sampling, rf_arena *arena, rf_dealer **dealer,
+                          rf_error *error);
+
+/* Adds a slice. `*last` remembers a range of the sample that the next may be joined to. */
+rf_status rf_sample_add(rf_sample *sample, const rf_range *range, size_t *last, rf_error *error);
+
+#endif
