@@ -41,7 +41,7 @@ class Chain:
     @property
     def schema(self) -> Schema:
         """The first link's columns, which the others share."""
-        return next(iter(self._links.values())).schema
+        return sources_of(self)[0].schema
 
     def __len__(self) -> int:
         return sum(map(len, self._links.values()))

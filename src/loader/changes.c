@@ -328,6 +328,26 @@ static void find_link(comparison *self)
 
 /* ---- The verdict ---- */
 
+static rf_status refuse(const comparison *self, const char *remedy, rf_error *error)
+{
+    if (self->text.failed)
+        return rf_out_of_memory(error);
+    return rf_fail(error, RF_INVALID,
+                   "the state does not fit this loader:%.1500s. Restore what it was saved with, or "
+                   "start without it.%s",
+                   self->text.data + 1, remedy);
+}
+
+rf_status rf_check_same_options(const rf_config *config, rf_state *state, rf_error *error)
+{
+    comparison self = {config, .state = state};
+    compare_options(&self);
+    const rf_status status =
+        self.text.size > 0 || self.text.failed ? refuse(&self, "", error) : RF_OK;
+    rf_builder_free(&self.text);
+    return status;
+}
+
 static rf_status compare(comparison *self, rf_error *error)
 {
     const rf_config *config = self->config;
@@ -351,15 +371,11 @@ static rf_status compare(comparison *self, rf_error *error)
                            (on_change == RF_ON_CHANGE_CONTINUE && self->can_continue);
     if (!changes->any || (has_same_options && gets_past))
         return RF_OK;
-    return rf_fail(
-        error, RF_INVALID,
-        "the state does not fit this loader:%.1500s. Restore what it was saved with, or start "
-        "without it.%s",
-        self->text.data + 1,
-        !has_same_options    ? ""
-        : self->can_continue ? " Or use on_change=\"continue\" to go on from it, or "
+    const char *remedy = self->can_continue
+                             ? " Or use on_change=\"continue\" to go on from it, or "
                                "on_change=\"restart\" to start the next epoch."
-                             : " Or use on_change=\"restart\" to start the next epoch.");
+                             : " Or use on_change=\"restart\" to start the next epoch.";
+    return refuse(self, has_same_options ? remedy : "", error);
 }
 
 rf_status rf_find_changes(const rf_config *config, rf_state *state,

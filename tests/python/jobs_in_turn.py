@@ -21,6 +21,10 @@ def write_files(folder, random, first=0, files=None, name="part", **columns):
     return first
 
 
+def joined(lists):
+    return [*itertools.chain(*lists)]
+
+
 def valid_rows(batch):
     return batch if batch.valid is None else list(itertools.compress(batch, batch.valid))
 
@@ -41,10 +45,10 @@ def run(data, ranks, state=None, steps=None, prepare=None, **options):
             assert all(batches), "no batch is empty"
             assert len(batches) % each == 0
             rows = [*map(valid_rows, batches)]
-            taken.append([sum(rows[i : i + each], []) for i in range(0, len(rows), each)])
+            taken.append([joined(rows[i : i + each]) for i in range(0, len(rows), each)])
             states.append(json.loads(json.dumps(loader.state_dict())))
     assert states == states[:1] * ranks
-    return [sum(step, []) for step in zip(*taken, strict=True)], states[0]
+    return [joined(step) for step in zip(*taken, strict=True)], states[0]
 
 
 def ids(steps):

@@ -148,7 +148,7 @@ def test_a_chain_goes_on_as_links_come_and_go(tmp_path, size):
     second, state = run(chain(1, 2), 2, state, **options)
     assert run(chain(1, 2), 2, state, **options)[0] == []
     third, _ = run(chain(2, 3), 2, state, **options)
-    assert as_sets(first + second + third) == as_sets(sum(alone, []))
+    assert as_sets(first + second + third) == as_sets(itertools.chain(*alone))
     again, _ = run(chain(1, 2), 3, state, prepare=lambda loader: loader.set_epoch(1), **options)
     assert sorted(ids(again)) == sorted(ids(alone[1] + alone[2]))
     with pytest.raises(rf.Error, match='link "3" is new, but lies before'):

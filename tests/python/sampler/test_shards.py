@@ -121,7 +121,8 @@ def test_a_large_mix_has_a_small_state_and_keeps_its_shares(tmp_path):
     for _, batch in zip(range(25), loader, strict=False):
         counts.update(batch.source.tolist())
     assert all(abs(counts[i] - (1 + i)) <= 3 for i in range(500))
-    assert len(json.dumps(state := loader.state_dict())) < 16000
+    state = loader.state_dict()
+    assert len(json.dumps(state)) < 16000
     resumed = rf.Loader(mix, global_batch_size=5010, shuffle=True)
     resumed.load_state_dict(state)
     assert resumed.steps_left == loader.steps_left
