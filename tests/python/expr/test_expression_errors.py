@@ -60,7 +60,7 @@ def path(write):
         ("lookup(city, codes)", 8, "index_of turns"),
         ("len(age)", 5, "len needs a list or a string, but got age (int32)"),
         ("flatten(items)", 9, "a list of lists"),
-        ("clip(items)", 1, "lacks its argument lo"),
+        ("first(items)", 1, "lacks its argument n"),
         ("pad(items, age)", 12, "n to be a constant integer"),
         ("pad(items, 2, side='up')", 20, "side to be 'right' or 'left'"),
         ("pad(items, 2, sid='left')", 15, 'no argument "sid"'),
