@@ -9,6 +9,7 @@ option(ROWFEED_TESTS "Build the C tests" OFF)
 option(ROWFEED_PYTHON "Build the Python module" OFF)
 option(ROWFEED_AVX2 "Build AVX2 kernels, chosen at run time" ON)
 option(ROWFEED_CODECS "Use the system's compression libraries" ON)
+option(ROWFEED_IMAGES "Use the system's image libraries" ON)
 set(ROWFEED_SANITIZE "" CACHE STRING "Sanitizers, such as address,undefined or thread")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -46,23 +47,7 @@ target_include_directories(engine PUBLIC include src)
 target_compile_definitions(engine PUBLIC _GNU_SOURCE _FILE_OFFSET_BITS=64)
 target_link_libraries(engine PUBLIC Threads::Threads m)
 
-# Defines RF_WITH_<NAME> where a codec's header and library are found.
-function(use_codec name header library)
-  find_path(${name}_INCLUDE ${header})
-  find_library(${name}_LIBRARY ${library})
-  if(ROWFEED_CODECS AND ${name}_INCLUDE AND ${name}_LIBRARY)
-    target_compile_definitions(engine PUBLIC RF_WITH_${name})
-    target_include_directories(engine SYSTEM PUBLIC ${${name}_INCLUDE})
-    target_link_libraries(engine PUBLIC ${${name}_LIBRARY})
-  else()
-    message(STATUS "Building without ${library}: the codec must be registered at run time")
-  endif()
-endfunction()
-use_codec(SNAPPY snappy-c.h snappy)
-use_codec(ZSTD zstd.h zstd)
-use_codec(LZ4 lz4.h lz4)
-use_codec(ZLIB zlib.h z)
-use_codec(BROTLI brotli/decode.h brotlidec)
+include(cmake/libraries.cmake)
 
 # ---- The C library ----
 

@@ -128,7 +128,7 @@ programs: build
 # Optimised, since only then would the compiler fuse arithmetic and so change results.
 arm: $(VENV)/group-demo.ok $(VENV)/system.ok
 ifneq ($(ON_X86),)
-	@$(call configure,aarch64,--toolchain cmake/aarch64.cmake -DROWFEED_CODECS=OFF -DCMAKE_C_FLAGS=-O2)
+	@$(call configure,aarch64,--toolchain cmake/aarch64.cmake -DROWFEED_CODECS=OFF -DROWFEED_IMAGES=OFF -DCMAKE_C_FLAGS=-O2)
 	ninja -C build/aarch64 -j $(JOBS) --quiet digest
 endif
 

@@ -10,7 +10,7 @@
 static const rf_function *const families[] = {
     rf_logic_functions,      rf_arithmetic_functions, rf_shaping_functions,  rf_stack_functions,
     rf_list_functions,       rf_feature_functions,    rf_reducing_functions, rf_fitted_functions,
-    rf_membership_functions, rf_random_functions,
+    rf_membership_functions, rf_random_functions,     rf_image_functions,
 };
 
 const rf_function *rf_find_function(const char *name)

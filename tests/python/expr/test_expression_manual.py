@@ -28,9 +28,9 @@ def test_each_example_gives_its_result(tmp_path, monkeypatch):
 
 
 def test_each_function_has_an_example():
-    sources = [
-        path.read_text() for path in ROOT.glob("src/expr/functions/*.c") if path.stem != "fitted"
-    ]
+    paths = ROOT.glob("src/expr/functions/*.c")
+    # Those two have pages of their own.
+    sources = [path.read_text() for path in paths if path.stem not in ("fitted", "images")]
     functions = set(re.findall(r'\{"(\w+)",\s+\{"', "".join(sources)))
     shown = set(re.findall(r"(\w+)\(", " ".join(expression for expression, _ in EXAMPLES)))
     assert "bin" in functions and functions == shown

@@ -1,0 +1,41 @@
+# The engine's libraries. Each is optional, and RF_WITH_<NAME> is defined where it is found.
+include(CheckSymbolExists)
+
+# use_library(NAME HEADER SYMBOL LIBRARY...). SYMBOL tells it from older versions and namesakes.
+function(use_library name header symbol)
+  find_path(${name}_INCLUDE ${header})
+  set(libraries)
+  foreach(library ${ARGN})
+    find_library(${library}_LIBRARY ${library})
+    list(APPEND libraries ${${library}_LIBRARY})
+  endforeach()
+  if(${name}_INCLUDE AND NOT libraries MATCHES NOTFOUND)
+    set(CMAKE_REQUIRED_INCLUDES ${${name}_INCLUDE})
+    set(CMAKE_REQUIRED_LIBRARIES ${libraries})
+    set(CMAKE_REQUIRED_QUIET ON)
+    check_symbol_exists(${symbol} "stdio.h;${header}" ${name}_WORKS)
+  endif()
+  if(${name}_WORKS)
+    target_compile_definitions(engine PUBLIC RF_WITH_${name})
+    target_include_directories(engine SYSTEM PUBLIC ${${name}_INCLUDE})
+    target_link_libraries(engine PUBLIC ${libraries})
+  else()
+    message(STATUS "Building without ${name}: found no ${header} with ${symbol}")
+    unset(${name}_WORKS CACHE) # So that the next build looks again.
+  endif()
+endfunction()
+
+# A codec that is left out can be registered at run time.
+if(ROWFEED_CODECS)
+  use_library(SNAPPY snappy-c.h snappy_uncompress snappy)
+  use_library(ZSTD zstd.h ZSTD_decompress zstd)
+  use_library(LZ4 lz4.h LZ4_decompress_safe lz4)
+  use_library(ZLIB zlib.h inflate z)
+  use_library(BROTLI brotli/decode.h BrotliDecoderDecompress brotlidec)
+endif()
+
+if(ROWFEED_IMAGES)
+  use_library(JPEG jpeglib.h jpeg_crop_scanline jpeg)
+  use_library(PNG spng.h spng_decode_chunks spng)
+  use_library(WEBP webp/demux.h WebPAnimDecoderGetNext webpdemux webp)
+endif()
