@@ -93,6 +93,8 @@ def to_pandas(rows: Any) -> Any:
         chunks = getattr(column, "chunks", [column])
         if any(_has_null_integers(pyarrow, chunk) for chunk in chunks):
             exact[index] = _nullable(pandas, pyarrow, column)
+        elif isinstance(column.type, pyarrow.FixedShapeTensorType):
+            exact[index] = _shaped(column)
     frame = rows.select([i for i in range(rows.num_columns) if i not in exact]).to_pandas()
     if not exact:
         return frame
@@ -106,6 +108,8 @@ def to_pandas(rows: Any) -> Any:
 
 def _has_null_integers(pyarrow: Any, array: Any) -> bool:
     """Whether pyarrow would make floats of some integers in it, or objects of its bools."""
+    if isinstance(array, pyarrow.ExtensionArray):
+        return _has_null_integers(pyarrow, array.storage)
     if pyarrow.types.is_struct(array.type):
         return any(_has_null_integers(pyarrow, field) for field in array.flatten())
     if pyarrow.types.is_nested(array.type):
@@ -115,7 +119,15 @@ def _has_null_integers(pyarrow: Any, array: Any) -> bool:
 
 
 def _nullable(pandas: Any, pyarrow: Any, column: Any) -> Any:
-    if pyarrow.types.is_nested(column.type):
+    if pyarrow.types.is_nested(column.type) or isinstance(column.type, pyarrow.BaseExtensionType):
         return pandas.arrays.ArrowExtensionArray(column)
     dtype = pandas.array(np.empty(0, column.type.to_pandas_dtype())).dtype
     return dtype.__from_arrow__(column)
+
+
+def _shaped(tensors: Any) -> Any:
+    """An array for each row, with the axes that the NumPy format gives it."""
+    shape = tensors.type.shape
+    axes = tensors.type.permutation or range(len(shape))
+    rows = tensors.to_pandas()
+    return rows.map(lambda cells: cells.reshape(shape).transpose(axes).copy(), na_action="ignore")

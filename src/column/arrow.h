@@ -4,6 +4,7 @@
 
 #include "column/column.h"
 
+/* Under RF_LAYOUT_DENSE, it is the schema of the rf_dense_type. */
 rf_status rf_export_schema(const rf_type *type, rf_layout layout, struct ArrowSchema *out,
                            rf_error *error);
 

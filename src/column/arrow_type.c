@@ -5,6 +5,7 @@
 
 #include "base/math.h"
 #include "column/arrow.h"
+#include "column/dense.h"
 #include "column/extension.h"
 
 static const char UNIT_LETTERS[] = "smun";
@@ -52,11 +53,8 @@ static void write_format(const rf_type *type, bool dense, char *out, size_t room
         snprintf(out, room, "tD%c", unit);
         break;
     case RF_DECIMAL:
-        if (dense)
-            snprintf(out, room, "g");
-        else
-            snprintf(out, room, "d:%d,%d%s", type->precision, type->scale,
-                     type->width == 32 ? ",256" : "");
+        snprintf(out, room, "d:%d,%d%s", type->precision, type->scale,
+                 type->width == 32 ? ",256" : "");
         break;
     case RF_FIXED_BINARY:
         snprintf(out, room, "w:%d", type->width);
@@ -174,11 +172,17 @@ static rf_status export_field(const rf_field *field, bool dense, struct ArrowSch
 rf_status rf_export_schema(const rf_type *type, rf_layout layout, struct ArrowSchema *out,
                            rf_error *error)
 {
-    const rf_field root = {.name = "", .type = type, .nullable = type->kind != RF_STRUCT};
+    rf_arena arena = {0};
+    const bool dense = layout == RF_LAYOUT_DENSE;
+    const rf_field root = {.name = "",
+                           .type = dense ? rf_dense_type(&arena, type) : type,
+                           .nullable = type->kind != RF_STRUCT};
     *out = (struct ArrowSchema){0};
-    const rf_status status = export_field(&root, layout == RF_LAYOUT_DENSE, out, error);
+    const rf_status status =
+        root.type ? export_field(&root, dense, out, error) : rf_out_of_memory(error);
     if (status != RF_OK && out->release)
         out->release(out);
+    rf_arena_free(&arena);
     return status;
 }
 

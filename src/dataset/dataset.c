@@ -128,14 +128,7 @@ int64_t rf_dataset_bytes_read(const rf_dataset *dataset)
 rf_status rf_dataset_schema(const rf_dataset *dataset, rf_layout layout, struct ArrowSchema *schema,
                             rf_error *error)
 {
-    rf_arena arena = {0};
-    const rf_type *type = rf_dataset_output_type(dataset);
-    if (layout == RF_LAYOUT_DENSE)
-        type = rf_dense_type(&arena, type);
-    const rf_status status =
-        type ? rf_export_schema(type, layout, schema, error) : rf_out_of_memory(error);
-    rf_arena_free(&arena);
-    return status;
+    return rf_export_schema(rf_dataset_output_type(dataset), layout, schema, error);
 }
 
 rf_source_kind rf_dataset_source_kind(const rf_dataset *dataset)

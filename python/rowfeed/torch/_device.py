@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from rowfeed import _engine
 from rowfeed._errors import InvalidError, InvalidTypeError
 from rowfeed._iteration import Iteration
 from rowfeed._loader import Loader
@@ -89,7 +90,7 @@ class DeviceLoader:
 class _IterableStage:
     """The batches of anything but a `Loader`. Only a `Prefetcher`'s thread peeks at them."""
 
-    iterator = None
+    iterator: _engine.Iterator | None = None
 
     def __init__(self, batches: Iterable[Any]) -> None:
         self._batches = iter(batches)

@@ -90,12 +90,11 @@ static rf_status bind_cut(rf_bind_context *context)
 {
     RF_TRY(rf_need_list(context, &context->args[0]));
     const rf_type *list = context->args[0].node->type, *n_type = context->args[1].node->type;
-    const rf_type *jagged = rf_type_list(rf_bind_arena(context), rf_item_type(list));
     if (!context->args[1].node->constant) {
         if (!rf_is_integer(n_type))
             return rf_refuse(context, &context->args[1], "n to be an integer");
         RF_TRY(rf_convert(context, &context->args[1], rf_type_of(RF_INT64)));
-        return emit_view(context, jagged, RIGHT);
+        return emit_view(context, rf_type_list(rf_bind_arena(context), rf_item_type(list)), RIGHT);
     }
     int64_t n;
     RF_TRY(rf_need_integer(context, 1, 0, INT64_MAX, &n));
@@ -191,7 +190,8 @@ static rf_status emit_padded(rf_bind_context *context, const rf_bound_expr *args
     memmove(context->args, args, (size_t)count * sizeof *args);
     context->count = count;
     if (!to_longest)
-        return emit_view(context, rf_type_fixed_list(rf_bind_arena(context), item, (int32_t)width), side);
+        return emit_view(context, rf_type_fixed_list(rf_bind_arena(context), item, (int32_t)width),
+                         side);
     /* Cuts are left where they are, so that they are not part of the batch stage. */
     context->function = rf_find_function(without_length);
     return rf_emit(context, rf_list_like(context, &(rf_type){.padded = true}, item),
@@ -240,7 +240,8 @@ static rf_status bind_pad(rf_bind_context *context)
         return rf_refuse(context, &both[1], "fill to be one constant");
     const int32_t count = both[1].syntax || rf_leaf_of(both)->kind == RF_NULL ? 2 : 1;
     RF_TRY(rf_unify(context, both, count));
-    return emit_padded(context, both, count, rf_item_type(both[0].node->type), "pad without a length");
+    return emit_padded(context, both, count, rf_item_type(both[0].node->type),
+                       "pad without a length");
 }
 
 static rf_status write_padded(const rf_call *call, int64_t row, rf_span *spans, const void *filler,

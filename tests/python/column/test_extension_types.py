@@ -38,6 +38,8 @@ def test_a_tensor_has_its_logical_shape(write, permutation, dtype):
         np.testing.assert_array_equal(ds[3]["x"], expected[3], strict=True)
         assert ds[:0].x.shape == (0, *expected.shape[1:])
         assert pa.table(ds).equals(table)
+        for frame in ds.to_pandas(), next(iter(rf.Loader(ds, 5, format="pandas"))):
+            np.testing.assert_array_equal(np.stack(frame["x"]), expected, strict=True)
 
 
 def test_a_tensor_keeps_its_shape_wherever_it_goes_as_it_is(write, tmp_path):
@@ -98,6 +100,22 @@ def test_hugging_faces_arrays(tmp_path):
     assert isinstance(ds.select({"a": "a + 1"})[:].a, rf.Jagged)
 
 
+def test_tensors_keep_their_shape_in_every_kind_of_loader(write):
+    ds = rf.Dataset(write({"x": tensors(), "ids": [[1]] * 5, "key": range(5)}))
+    for source in rf.Mix({"a": ds}), rf.Chain({"a": ds}):
+        np.testing.assert_array_equal(next(iter(rf.Loader(source, 5))).x, CELLS, strict=True)
+    grouped = next(iter(rf.Loader(ds, 5, batching=rf.Groups("key"))))
+    np.testing.assert_array_equal(grouped.x, CELLS, strict=True)
+    packed = next(iter(rf.Loader(ds, 1, batching=rf.Pack("ids", 5))))
+    np.testing.assert_array_equal(packed.x.values, CELLS, strict=True)
+
+
+def test_a_frame_does_not_round_a_tensor_that_has_nulls():
+    cells = pa.array([[2**60 + 1, None]], pa.list_(pa.int64(), 2))
+    column = pa.ExtensionArray.from_storage(pa.fixed_shape_tensor(pa.int64(), [2]), cells)
+    assert rf.Dataset.from_arrow(pa.table({"x": column})).to_pandas()["x"][0] == [2**60 + 1, None]
+
+
 def test_an_array_that_lacks_its_shape_is_an_error(write):
     name, rows = "datasets.other.Array2DExtensionType", pa.array([[[1, 2]], [[3]]])
     ds = rf.Dataset(write(annotated(name, json.dumps([[1, 2], "int64"]), rows)))
@@ -106,9 +124,10 @@ def test_an_array_that_lacks_its_shape_is_an_error(write):
 
 
 @pytest.mark.parametrize("metadata", ["", "{", '{"shape":[5]}', '{"shape":[2],"permutation":[1]}'])
-def test_a_tensor_whose_shape_does_not_fit_is_a_plain_matrix(write, metadata):
+def test_a_tensor_whose_shape_does_not_fit_is_a_plain_matrix(tmp_path, metadata):
     rows = pa.array([[1, 2]], pa.list_(pa.int8(), 2))
-    ds = rf.Dataset(write(annotated("arrow.fixed_shape_tensor", metadata, rows)))
+    pq.write_table(annotated("arrow.fixed_shape_tensor", metadata, rows), tmp_path / "a.parquet")
+    ds = rf.Dataset(tmp_path / "a.parquet")
     assert ds[:].x.tolist() == [[1, 2]] and pa.table(ds)["x"].type == rows.type
 
 
