@@ -50,6 +50,8 @@ static PyObject *writer_new(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObj
         RF_PY_BLOCKING(status = rf_writer_open(folder, &options, &opened, &error));
         if (status == RF_OK) {
             self->writer = opened;
+            if (!rf_py_raise_warnings())
+                Py_CLEAR(self);
         } else {
             Py_CLEAR(self);
             rf_py_raise(&error);

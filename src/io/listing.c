@@ -6,8 +6,8 @@
 #include <string.h>
 
 #include "base/threads.h"
+#include "io/omissions.h"
 #include "io/path.h"
-#include "io/search.h"
 
 typedef struct lister {
     const rf_listing_request *request;
@@ -217,6 +217,8 @@ rf_status rf_list(rf_storage *storage, const rf_listing_request *request, rf_lis
         status = make_entries(&self.searches[0], listing, error);
     if (status == RF_OK && request->only_count > 0)
         status = keep_only(request, listing, error);
+    else if (status == RF_OK)
+        status = rf_warn_of_omissions(self.searches, RF_STORE_THREADS, listing, error);
     for (int i = 0; i < RF_STORE_THREADS; i++)
         rf_search_free(&self.searches[i]);
     if (status != RF_OK)

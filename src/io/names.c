@@ -2,6 +2,7 @@
  * with a data file's name is reported and not passed over. */
 #include "io/names.h"
 
+#include <stdio.h>
 #include <string.h>
 #include <strings.h>
 
@@ -23,12 +24,14 @@ static const char *const documents[] = {"readme",    "license", "licence", "noti
                                         "changelog", "authors", "version", "makefile", "dockerfile",
                                         "manifest",  "success", "notes",   NULL};
 
+static const char *const copies[] = {"bak", "old", "orig", "tmp", NULL};
+
 /* Common beside data, often by the thousand, and never worth a look inside. */
 static const char *const other_formats[] = {
-    "json", "jsonl", "csv",  "tsv", "txt",  "md",  "rst",   "yaml", "yml",  "toml", "xml",
-    "html", "pdf",   "log",  "py",  "sh",   "sql", "ipynb", "crc",  "md5",  "lock", "tmp",
-    "bak",  "old",   "orig", "jpg", "jpeg", "png", "webp",  "wav",  "flac", "mp3",  "mp4",
-    "npy",  "npz",   "pt",   "pkl", "avro", "orc", "arrow", "zip",  "tar",  "idx",  NULL};
+    "json", "jsonl", "csv",  "tsv",  "txt",  "md",    "rst",  "yaml",  "yml", "toml",
+    "xml",  "html",  "pdf",  "log",  "py",   "sh",    "sql",  "ipynb", "crc", "md5",
+    "lock", "jpg",   "jpeg", "png",  "webp", "wav",   "flac", "mp3",   "mp4", "npy",
+    "npz",  "pt",    "pkl",  "avro", "orc",  "arrow", "zip",  "tar",   "idx", NULL};
 
 static bool is_among(const char *text, size_t length, const char *const *words)
 {
@@ -83,12 +86,14 @@ static rf_name_verdict judge_stem(const rf_file_kind *kind, const char *name, si
     }
     if (is_own_extension(kind, extension) || (is_task_output(name) && is_counter(extension)))
         return RF_DATA;
-    /* Such as a.parquet.bak or a.parquet._COPYING_: its rows are another file's. */
-    const char *before = last_extension(name, (size_t)(extension - 1 - name));
-    const bool is_copy = (before && is_own_extension(kind, before)) || name[length - 1] == '~';
-    if (is_copy || !kind->magics || is_among(extension, strcspn(extension, "."), other_formats))
+    const size_t extension_length = strcspn(extension, ".");
+    if (!kind->magics || is_among(extension, extension_length, other_formats))
         return RF_NOT_DATA;
-    return RF_MAYBE_DATA;
+    /* Such as a.parquet.bak or a.parquet._COPYING_: its rows are likely another file's. */
+    const char *before = last_extension(name, (size_t)(extension - 1 - name));
+    const bool is_copy = (before && is_own_extension(kind, before)) || name[length - 1] == '~' ||
+                         is_among(extension, extension_length, copies);
+    return is_copy ? RF_SET_ASIDE : RF_MAYBE_DATA;
 }
 
 rf_name_verdict rf_judge_name(const rf_file_kind *kind, const char *name)
@@ -98,4 +103,11 @@ rf_name_verdict rf_judge_name(const rf_file_kind *kind, const char *name)
      * still holds rows, so opening should say that it cannot read them. */
     const bool has_codec = extension && is_among(extension, strlen(extension), codecs);
     return judge_stem(kind, name, has_codec ? (size_t)(extension - 1 - name) : strlen(name));
+}
+
+bool rf_is_unfinished_part(const char *name)
+{
+    int end = 0;
+    (void)sscanf(name, ".part-%*[-0-9].parquet.%*16[0-9a-f].tmp%n", &end);
+    return end > 0 && name[end] == '\0';
 }

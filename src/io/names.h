@@ -6,11 +6,17 @@
 
 typedef enum rf_name_verdict {
     RF_NOT_DATA,
-    RF_DATA,      /* If it then cannot be read, that is an error. */
-    RF_MAYBE_DATA /* Its first bytes decide. */
+    RF_DATA,       /* If it then cannot be read, that is an error. */
+    RF_MAYBE_DATA, /* Its first bytes decide. */
+    RF_SET_ASIDE   /* Not data, but if it begins like data, the user should hear of it. */
 } rf_name_verdict;
 
 rf_name_verdict rf_judge_name(const rf_file_kind *kind, const char *name);
+
+/* What our writer leaves in a folder: the first when it is done, and the others until then. */
+#define RF_SUCCESS_NAME "_SUCCESS"
+#define RF_MARKER_STEM "_rowfeed-"
+bool rf_is_unfinished_part(const char *name);
 
 /* Spark's _SUCCESS and _temporary, Hadoop's .crc files, and our own unfinished outputs. */
 static inline bool rf_is_hidden(const char *name)

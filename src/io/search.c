@@ -26,6 +26,7 @@ void rf_search_free(rf_search *search)
 {
     rf_arena_free(&search->tree.arena);
     rf_free(search->matches);
+    rf_free(search->set_aside);
     rf_free(search->visits);
 }
 
@@ -51,8 +52,8 @@ static rf_status take_file(rf_search *search, const rf_node *node, rf_error *err
 }
 
 /* A Git LFS pointer counts, so that opening it says what is wrong. */
-static rf_status begins_like_data(rf_search *search, const rf_node *node, bool *is_data,
-                                  rf_error *error)
+rf_status rf_begins_like_data(rf_search *search, const rf_node *node, bool *is_data,
+                              rf_error *error)
 {
     static const char pointer[] = "version https://git-lfs";
     char start[sizeof(pointer)] = "";
@@ -72,19 +73,29 @@ static rf_status begins_like_data(rf_search *search, const rf_node *node, bool *
     return RF_OK;
 }
 
+static rf_status set_aside(rf_search *search, const rf_node *node, rf_error *error)
+{
+    if (node->kind != RF_NODE_FILE || !search->kind->magics)
+        return RF_OK;
+    RF_TRY(rf_grow(&search->set_aside, &search->set_aside_capacity, search->set_aside_count + 1,
+                   sizeof *node, error));
+    search->set_aside[search->set_aside_count++] = *node;
+    return RF_OK;
+}
+
 static rf_status take_if_data(rf_search *search, const rf_node *node, rf_error *error)
 {
     const char *name = rf_path_last(node->location);
     const rf_name_verdict verdict = *name ? rf_judge_name(search->kind, name) : RF_NOT_DATA;
     bool is_data = verdict == RF_DATA;
     if (verdict == RF_MAYBE_DATA && node->kind == RF_NODE_FILE)
-        RF_TRY(begins_like_data(search, node, &is_data, error));
+        RF_TRY(rf_begins_like_data(search, node, &is_data, error));
     else if (verdict == RF_MAYBE_DATA) /* Perhaps a folder of data, whose rows would be missed. */
         is_data = node->kind == RF_NODE_OUTSIDE || (node->is_link && strchr(name, '='));
     if (is_data)
         return take_file(search, node, error);
     search->passed_over = name;
-    return RF_OK;
+    return verdict == RF_SET_ASIDE ? set_aside(search, node, error) : RF_OK;
 }
 
 /* ---- Folders and globs ---- */
@@ -169,9 +180,12 @@ static rf_status visit_child(rf_search *search, rf_node *child, const char *patt
     const char *part = recurses ? next_part(pattern) : pattern;
     if (*part && part_matches(part, name))
         RF_TRY(follow(search, child, part, error));
-    if (!recurses || rf_is_hidden(name))
+    const bool is_hidden = rf_is_hidden(name);
+    if (!recurses || (is_hidden && (*part || rf_judge_name(search->kind, name) != RF_DATA)))
         return RF_OK;
     RF_TRY(rf_tree_examine(&search->tree, child, error));
+    if (is_hidden)
+        return set_aside(search, child, error);
     if (child->kind == RF_NODE_FOLDER)
         return descend(search, child, pattern, error);
     const bool may_hide_data = child->kind == RF_NODE_OUTSIDE;
@@ -191,6 +205,21 @@ static bool most_folders_match(const rf_node *children, size_t count, const char
     return matching > MOST_DESCENTS && matching * 2 > folders;
 }
 
+/* The location of a file which shows that our writer began here and has not finished, or NULL. */
+static const char *find_unfinished(const rf_node *children, size_t count)
+{
+    const char *mark = NULL;
+    for (size_t i = 0; i < count; i++) {
+        const char *name = rf_path_last(children[i].location);
+        if (strcmp(name, RF_SUCCESS_NAME) == 0)
+            return NULL;
+        if (strncmp(name, RF_MARKER_STEM, strlen(RF_MARKER_STEM)) == 0 ||
+            rf_is_unfinished_part(name))
+            mark = children[i].location;
+    }
+    return mark;
+}
+
 static rf_status walk(rf_search *search, rf_node *folder, const char *pattern, rf_error *error)
 {
     while (is_any_depth(pattern) && is_any_depth(next_part(pattern)))
@@ -205,8 +234,12 @@ static rf_status walk(rf_search *search, rf_node *folder, const char *pattern, r
         RF_TRY(rf_tree_load(&search->tree, folder, error));
         status = rf_tree_children(&search->tree, folder, &children, &count, error);
     }
+    const size_t before = search->match_count;
     for (size_t i = 0; i < count && status == RF_OK; i++)
         status = visit_child(search, &children[i], pattern, error);
+    const bool takes_all = *pattern == '\0' || is_any_depth(pattern);
+    if (status == RF_OK && !search->unfinished && (takes_all || search->match_count > before))
+        search->unfinished = find_unfinished(children, count);
     rf_free(children);
     return status;
 }

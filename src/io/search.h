@@ -17,6 +17,10 @@ typedef struct rf_search {
     const rf_file_kind *kind;
     rf_match *matches;
     size_t match_count, match_capacity;
+    /* What may be missing from the matches. */
+    rf_node *set_aside;
+    size_t set_aside_count, set_aside_capacity;
+    const char *unfinished; /* A mark that our writer left among them, or NULL. */
     /* Of the path in hand. */
     const char *base;
     const char *passed_over; /* A file that was not taken for data, for the message. */
@@ -26,6 +30,9 @@ typedef struct rf_search {
 
 /* Adds at least one match, or fails. */
 rf_status rf_search_path(rf_search *search, const char *path, rf_error *error);
+/* Reads the first bytes of a file. Its kind has magics. */
+rf_status rf_begins_like_data(rf_search *search, const rf_node *node, bool *is_data,
+                              rf_error *error);
 void rf_search_free(rf_search *search);
 
 #endif

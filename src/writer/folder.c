@@ -6,6 +6,7 @@
  * To overwrite, a rank removes on entry only what no other rank of this run can have made:
  * _SUCCESS, which needs this rank; its own files; and those of ranks that this run does not have.
  * Hence ranks may enter at any time, and all earlier parts are gone before the last one finishes.
+ * Until then a flag tells readers that the parts may be of two runs, or too few.
  *
  * A listing is not a snapshot, so a verdict that rests on two files is taken from a second one. */
 #include "writer/folder.h"
@@ -16,16 +17,24 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "base/warning.h"
 #include "io/listing.h"
+#include "io/names.h"
 #include "io/path.h"
 
-#define SUCCESS "_SUCCESS"
 #define PART_NAME "part-%05" PRId64 ".parquet"
-#define MARKER_STEM "_rowfeed-"
+#define OVERWRITING RF_MARKER_STEM "overwriting"
 
 enum { RUN_DIGITS = 16, NO_RANK = -1 };
 
-typedef enum file_role { UNRELATED, SUCCESS_FLAG, PART, UNFINISHED_PART, MARKER } file_role;
+typedef enum file_role {
+    UNRELATED,
+    SUCCESS_FLAG,
+    OVERWRITING_FLAG,
+    PART,
+    UNFINISHED_PART,
+    MARKER
+} file_role;
 
 typedef struct known_file {
     file_role role;
@@ -63,13 +72,15 @@ static int64_t rank_of_part(const rf_folder *folder, const char *name, bool whol
 
 static known_file identify(const rf_folder *folder, const char *name)
 {
-    if (strcmp(name, SUCCESS) == 0)
+    if (strcmp(name, RF_SUCCESS_NAME) == 0)
         return (known_file){.role = SUCCESS_FLAG, .rank = NO_RANK};
+    if (strcmp(name, OVERWRITING) == 0)
+        return (known_file){.role = OVERWRITING_FLAG, .rank = NO_RANK};
     if (starts_with(name, "part-") && ends_with(name, ".parquet"))
         return (known_file){.role = PART, .rank = rank_of_part(folder, name, true)};
-    if (starts_with(name, ".part-") && ends_with(name, ".tmp"))
+    if (rf_is_unfinished_part(name))
         return (known_file){.role = UNFINISHED_PART, .rank = rank_of_part(folder, name + 1, false)};
-    if (!starts_with(name, MARKER_STEM) || strlen(name) <= strlen(folder->prefix))
+    if (!starts_with(name, RF_MARKER_STEM) || strlen(name) <= strlen(folder->prefix))
         return (known_file){.role = UNRELATED, .rank = NO_RANK};
     const int64_t rank = strtoll(name + strlen(folder->prefix), NULL, 10);
     return (known_file){MARKER, rank >= 0 && rank < folder->world_size ? rank : NO_RANK,
@@ -109,6 +120,15 @@ static rf_status locate(rf_folder *folder, const char *name, const char **locati
 
 typedef bool (*file_test)(const rf_folder *folder, known_file file);
 
+/* The name of a file that passes the test, or NULL. */
+static const char *find_where(const rf_folder *folder, const survey *seen, file_test test)
+{
+    for (size_t i = 0; i < seen->listing.count; i++)
+        if (test(folder, identify(folder, seen->listing.entries[i].name)))
+            return seen->listing.entries[i].name;
+    return NULL;
+}
+
 static rf_status remove_where(const rf_folder *folder, const survey *seen, file_test test,
                               rf_error *error)
 {
@@ -133,15 +153,27 @@ static bool is_own_marker(const rf_folder *folder, known_file file)
 
 static bool is_ours_to_replace(const rf_folder *folder, known_file file)
 {
-    return file.role != UNRELATED && file.role != SUCCESS_FLAG &&
+    return (file.role == PART || file.role == UNFINISHED_PART || file.role == MARKER) &&
            (file.rank == folder->rank || file.rank == NO_RANK);
 }
 
-/* Of a complete run: its markers, and what a killed writer of this rank left. */
+static bool is_part(const rf_folder *folder, known_file file)
+{
+    (void)folder;
+    return file.role == PART;
+}
+
+/* What a killed writer left, which no other rank of this run will remove. */
+static bool is_abandoned(const rf_folder *folder, known_file file)
+{
+    return file.role == UNFINISHED_PART && is_ours_to_replace(folder, file);
+}
+
+/* Of a complete run. */
 static bool is_leftover(const rf_folder *folder, known_file file)
 {
-    return (file.role == MARKER && file.this_run) ||
-           (file.role == UNFINISHED_PART && file.rank == folder->rank);
+    (void)folder;
+    return (file.role == MARKER && file.this_run) || file.role == OVERWRITING_FLAG;
 }
 
 /* ---- Entering ---- */
@@ -174,14 +206,33 @@ static rf_status refuse_earlier_output(const rf_folder *folder, survey *seen, rf
     return RF_OK;
 }
 
-static rf_status make_room(const rf_folder *folder, survey *seen, rf_error *error)
+static void warn_of_killed_writer(const rf_folder *folder, const survey *seen)
+{
+    const char *name = find_where(folder, seen, is_abandoned);
+    if (name)
+        rf_warn("%s: a writer was killed here, or another still runs with this rank. Its hidden "
+                "file %s "
+                "will be removed.%s",
+                folder->shown, name,
+                folder->overwrite || folder->world_size == 1
+                    ? ""
+                    : " Parts that its other ranks finished may pass for this run's, unless you "
+                      "use overwrite=True with a new run_id.");
+}
+
+static rf_status make_room(rf_folder *folder, survey *seen, rf_error *error)
 {
     RF_TRY(rf_make_folder(folder->location, error));
-    if (!folder->overwrite) {
-        RF_TRY(refuse_earlier_output(folder, seen, error));
+    RF_TRY(folder->overwrite ? take_survey(folder, seen, error)
+                             : refuse_earlier_output(folder, seen, error));
+    warn_of_killed_writer(folder, seen);
+    if (!folder->overwrite)
         return remove_where(folder, seen, is_own_marker, error);
+    if (find_where(folder, seen, is_part)) {
+        const char *flag;
+        RF_TRY(locate(folder, OVERWRITING, &flag, error));
+        RF_TRY(rf_write_whole(folder->storage, flag, "", 0, error));
     }
-    RF_TRY(take_survey(folder, seen, error));
     RF_TRY(remove_where(folder, seen, is_success_flag, error)); /* Before any part goes. */
     return remove_where(folder, seen, is_ours_to_replace, error);
 }
@@ -194,8 +245,8 @@ rf_status rf_folder_enter(rf_folder *folder, const char *path, const rf_writer_o
     folder->world_size = options->world_size;
     folder->overwrite = options->overwrite;
     (void)snprintf(folder->part, sizeof folder->part, PART_NAME, folder->rank);
-    (void)snprintf(folder->prefix, sizeof folder->prefix, MARKER_STEM "%0*" PRIx64 "-", RUN_DIGITS,
-                   rf_hash_bytes((uint64_t)folder->world_size, run_id, strlen(run_id)));
+    (void)snprintf(folder->prefix, sizeof folder->prefix, RF_MARKER_STEM "%0*" PRIx64 "-",
+                   RUN_DIGITS, rf_hash_bytes((uint64_t)folder->world_size, run_id, strlen(run_id)));
     RF_TRY(rf_locate(path, &folder->arena, &folder->location, error));
     folder->shown = rf_public_path(folder->location, &folder->arena);
     if (!folder->shown)
@@ -245,13 +296,14 @@ static rf_status show(const rf_folder *folder, const own_files *own, rf_output_f
         RF_TRY(rf_write_whole(folder->storage, own->marker, "", 0, error));
     if (part)
         RF_TRY(rf_output_finish(part, error));
+    rf_error ignored; /* Readers skip what cannot be removed. */
+    (void)remove_where(folder, seen, is_abandoned, &ignored);
     for (int look = 0; look < 2 && !alone; look++) {
         RF_TRY(take_survey(folder, seen, error));
         if (!is_complete(folder, seen))
             return RF_OK;
     }
     RF_TRY(rf_write_whole(folder->storage, own->success, "", 0, error));
-    rf_error ignored; /* The output is whole, and readers skip what is left. */
     (void)remove_where(folder, seen, is_leftover, &ignored);
     return RF_OK;
 }
@@ -273,7 +325,7 @@ static rf_status publish(rf_folder *folder, rf_output_file *part, survey *seen, 
     own_files own;
     RF_TRY(locate(folder, folder->part, &own.part, error));
     RF_TRY(locate(folder, marker, &own.marker, error));
-    RF_TRY(locate(folder, SUCCESS, &own.success, error));
+    RF_TRY(locate(folder, RF_SUCCESS_NAME, &own.success, error));
     RF_TRY(take_survey(folder, seen, error));
     if (seen->ranks[folder->rank] & HAS_PART)
         return rf_fail(error, RF_EXISTS,

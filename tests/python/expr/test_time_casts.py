@@ -1,9 +1,11 @@
 """A cast to a kind of time gives microseconds, whatever the column's unit."""
 
+import datetime
 import json
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 
 import rowfeed as rf
@@ -44,3 +46,13 @@ def test_a_preprocessor_of_version_1_keeps_the_unit_that_it_was_fitted_with():
     assert json.loads(saved.to_json())["version"] == 1
     assert "scale=2.0" in saved.fit(ds).to_json()
     assert saved.transform(ds)[:].x.tolist() == [0, 1]
+
+
+def test_int96_is_written_back_in_the_unit_that_spark_reads(write, tmp_path):
+    times = [datetime.datetime(2024, 2, 29, 1, 2, 3, 456789), None]
+    path = write({"time": times}, use_deprecated_int96_timestamps=True)
+    with rf.Writer(tmp_path / "out") as writer:
+        writer.write(pa.table(rf.Dataset(path, {"time": "cast(time as timestamp)"})))
+    written = pq.ParquetFile(tmp_path / "out/part-00000.parquet")
+    assert "timeUnit=microseconds" in str(written.schema.column(0).logical_type)
+    assert written.read()["time"].to_pylist() == times

@@ -5,7 +5,9 @@ import random
 from decimal import Decimal
 
 import duckdb
+import fastparquet
 import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -105,3 +107,13 @@ def test_one_folder_from_every_writer(table, tmp_path):
     found = pa.table(rf.Dataset(tmp_path, names, where="u64 > 0"))
     expected = rows.filter(pc.greater(rows["u64"], pa.scalar(0, pa.uint64()))).select(names)
     assert found.equals(pa.concat_tables([expected] * len(WRITERS)).cast(found.schema))
+
+
+@pytest.mark.parametrize("categories", [[2, 1, 3], [2.5, 1.5, 3.5], ["m", "a", "z"]])
+def test_fastparquets_bounds_of_a_categorical_lose_no_row(tmp_path, categories):
+    """It takes them in the order of the categories, not of the values."""
+    middle, least, most = categories
+    column = pd.Categorical([middle, least, most, least], categories)
+    fastparquet.write(str(tmp_path / "a.parquet"), pd.DataFrame({"c": column}), stats=True)
+    for where, kept in (f"c = {least!r}", [least] * 2), (f"c >= {middle!r}", [middle, most]):
+        assert list(rf.Dataset(tmp_path / "a.parquet", where=where).column("c")) == kept

@@ -199,7 +199,8 @@ def test_a_kill_leaves_no_part_and_blocks_no_rerun(tmp_path: Path) -> None:
     killed = subprocess.run([sys.executable, "-c", script, tmp_path], timeout=60, check=False)
     assert killed.returncode == -signal.SIGKILL
     assert visible(tmp_path) == []
-    run(str(tmp_path), [0], 1)
+    with pytest.warns(rf.RowfeedWarning, match="a writer was killed here"):
+        run(str(tmp_path), [0], 1)
     assert names(tmp_path) == ["_SUCCESS", *parts(0)]
 
 
