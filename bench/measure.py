@@ -47,7 +47,7 @@ class Result:
     @property
     def met(self):
         high_enough = self.at_least is None or self.value >= self.at_least
-        return high_enough and (self.at_most is None or self.value <= self.at_most)
+        return bool(high_enough and (self.at_most is None or self.value <= self.at_most))
 
 
 def versus(what, runs, at_least, key="wall_s"):
