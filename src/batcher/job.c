@@ -2,6 +2,8 @@
 #include "base/random.h"
 #include "batcher/batcher.h"
 
+enum { LEAST_AWAITED_WINDOW = 64 };
+
 static const rf_input *input_of(const rf_lease *lease)
 {
     return lease->window->reader->input;
@@ -34,6 +36,8 @@ rf_status rf_job_lease(rf_job *job, rf_reader *reader, const rf_range *range, in
         job->parts[job->part_count - 1].stop = ++job->lease_count;
         job->part_units += lease->count;
         rest.start += lease->count;
+        if (lease->count < rest.count && lease->window->order.size > LEAST_AWAITED_WINDOW)
+            job->part_units = INT64_MAX; /* The next window may be long in coming. */
     }
     return RF_OK;
 }
@@ -96,10 +100,27 @@ static rf_status make_draw_keys(origins *self, uint64_t **keys, rf_error *error)
     return RF_OK;
 }
 
+/* Rows that come a lease at a time would otherwise be moved again each time a buffer grows. */
+static rf_status reserve_rows(rf_column *column, int64_t rows, rf_error *error)
+{
+    const rf_type *type = column->type;
+    if (type->kind != RF_STRUCT && type->kind != RF_FIXED_LIST)
+        return rf_column_reserve(column, rows, error);
+    for (int32_t i = 0; i < type->field_count; i++)
+        RF_TRY(reserve_rows(&column->children[i],
+                            type->kind == RF_STRUCT ? rows : rows * type->list_size, error));
+    return RF_OK;
+}
+
 static rf_status gather(origins *self, bool alone, rf_scratch *scratch, rf_gathered *rows,
                         rf_error *error)
 {
     RF_TRY(rf_column_init(&rows->table, rf_gathered_type(input_of(self->leases)), error));
+    int64_t units = 0;
+    for (int64_t i = 0; i < self->count; i++)
+        units += self->leases[i].count;
+    if (!alone)
+        RF_TRY(reserve_rows(&rows->table, units, error));
     for (int64_t i = 0; i < self->count; i++) {
         RF_TRY(rf_lease_gather(&self->leases[i], alone, scratch, rows, error));
         self->starts[i + 1] = rows->table.length;

@@ -6,7 +6,7 @@
 /* Large enough that waking a thread is cheap beside it, small enough for the L2 cache. */
 #define JOB_BYTES RF_MIB
 /* From here on, a batch that is a job of its own saves more by not being copied. */
-#define OWN_JOB_BYTES (256 * RF_KIB)
+#define OWN_JOB_BYTES (128 * RF_KIB)
 
 enum {
     LEAST_JOBS_AHEAD = 3,

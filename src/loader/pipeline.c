@@ -8,26 +8,24 @@
  * are all needed for its batches, and another window would only take memory. */
 #define CALM_NANOSECONDS 20000000
 
-typedef struct job_task {
+typedef struct part_task {
     rf_task task;
     struct queued_job *job;
-    size_t first_part, stop_part;
-} job_task;
+} part_task;
 
 typedef struct queued_job {
     rf_job job;
     rf_pipeline *pipeline;
     rf_position start;
     rf_batch_format format;
-    job_task *tasks;
-    size_t task_count;
-    _Atomic size_t tasks_left;
+    part_task *tasks;
     size_t taken; /* Batches, by the consumer. */
     /* Locked. */
     struct queued_job *next;
     size_t ready_leases;
-    rf_readiness readiness; /* Of the lease after those. */
-    bool started, done;
+    rf_readiness readiness;           /* Of the lease after those. */
+    size_t parts_started, parts_done; /* After a failure, the rest count as both. */
+    bool done;
     size_t failed_part;
     rf_error error;
 } queued_job;
@@ -54,7 +52,7 @@ struct rf_pipeline {
     bool planning, has_news, paused;
     rf_error failure; /* Of planning. It comes after the queued jobs. */
     queued_job *head, *tail;
-    int64_t queued, running;
+    int64_t queued, running; /* Jobs, and parts. */
 
     /* The consumer's. */
     queued_job *current; /* Taken from the queue. */
@@ -77,7 +75,8 @@ static void unlock(rf_pipeline *self)
 static void release_leases(const queued_job *job, bool used)
 {
     for (size_t i = 0; i < job->job.lease_count; i++)
-        rf_lease_release(&job->job.leases[i], used);
+        if (job->job.leases[i].window)
+            rf_lease_release(&job->job.leases[i], used);
 }
 
 static void free_jobs(queued_job *list)
@@ -90,66 +89,110 @@ static void free_jobs(queued_job *list)
     }
 }
 
+/* Locked. */
+static void wake_planner(rf_pipeline *self)
+{
+    self->has_news = true;
+    if (!self->planning)
+        rf_pool_submit(self->executor.pool, &self->planner, RF_PRIORITY_BATCH);
+    self->planning = true;
+}
+
+/* Locked. */
 static void fail_job(queued_job *job, size_t part, const rf_error *error)
 {
-    lock(job->pipeline);
     if (job->error.status == RF_OK || part < job->failed_part) {
         job->error = *error;
         job->failed_part = part;
     }
-    unlock(job->pipeline);
 }
 
-static void run_job(rf_task *task, int worker)
+/* Locked. A job that reaches into the next window waits long for it, so its rows of the window
+ * before are taken first. That one's memory is then free for the next. */
+static void leave_ended_windows(rf_pipeline *self, queued_job *job, const rf_job_part *part)
 {
-    const job_task *own = (job_task *)task;
-    queued_job *job = own->job;
+    for (rf_lease *lease = job->job.leases + part->first; lease < job->job.leases + part->stop;
+         lease++) {
+        if (lease->start + lease->count == lease->window->stop) {
+            rf_lease_release(lease, false);
+            lease->window = NULL;
+            wake_planner(self);
+        }
+    }
+}
+
+static void run_part(rf_task *task, int worker)
+{
+    queued_job *job = ((part_task *)task)->job;
+    const size_t part = (size_t)((part_task *)task - job->tasks);
     rf_pipeline *self = job->pipeline;
     rf_scratch *scratch = &self->executor.scratch[worker];
     rf_error error;
-    for (size_t part = own->first_part; part < own->stop_part; part++)
-        if (rf_job_compute(&job->job, part, scratch, self->executor.stats, &error) != RF_OK)
-            fail_job(job, part, &error);
-    if (--job->tasks_left > 0)
-        return;
-    const int64_t started = rf_now();
-    if (job->error.status == RF_OK && rf_job_cut(&job->job, &job->format, scratch, &error) != RF_OK)
-        fail_job(job, 0, &error);
-    self->executor.stats->shuffle += rf_now() - started;
+    rf_status status = rf_job_compute(&job->job, part, scratch, self->executor.stats, &error);
     lock(self);
-    job->done = true;
+    if (status != RF_OK)
+        fail_job(job, part, &error);
+    leave_ended_windows(self, job, &job->job.parts[part]);
+    const bool is_last = ++job->parts_done == job->job.part_count;
+    if (is_last && job->error.status == RF_OK) {
+        unlock(self);
+        const int64_t started = rf_now();
+        status = rf_job_cut(&job->job, &job->format, scratch, &error);
+        self->executor.stats->shuffle += rf_now() - started;
+        lock(self);
+        if (status != RF_OK)
+            fail_job(job, 0, &error);
+    }
+    job->done = is_last;
     self->running--;
-    if (job == self->head || self->paused)
+    if ((is_last && job == self->head) || self->paused)
         pthread_cond_broadcast(&self->executor.progress);
     unlock(self);
 }
 
 /* Locked. Every lease is asked, since that may start the work that it needs. */
+static rf_status poll_leases(queued_job *job, rf_error *error)
+{
+    job->readiness = RF_READY;
+    for (size_t i = job->ready_leases; i < job->job.lease_count; i++) {
+        const rf_lease *lease = &job->job.leases[i];
+        rf_readiness readiness;
+        const rf_status status = lease->window->reader->kind->poll(lease, &readiness, error);
+        if (job->readiness != RF_READY)
+            continue;
+        RF_TRY(status);
+        job->readiness = readiness;
+        job->ready_leases += readiness == RF_READY;
+    }
+    return RF_OK;
+}
+
+/* Locked. */
 static void try_start(rf_pipeline *self, queued_job *job)
 {
     const rf_readiness before = job->readiness;
-    job->readiness = RF_READY;
-    for (size_t i = job->ready_leases; i < job->job.lease_count && !job->done; i++) {
-        const rf_lease *lease = &job->job.leases[i];
-        rf_readiness readiness;
-        rf_error error;
-        if (lease->window->reader->kind->poll(lease, &readiness, &error) != RF_OK) {
-            job->started = job->done = job->readiness == RF_READY;
-            job->error = job->done ? error : job->error;
-        } else if (job->readiness == RF_READY) {
-            job->readiness = readiness;
-            job->ready_leases += readiness == RF_READY;
-        }
+    const size_t parts = job->job.part_count;
+    rf_error error;
+    const rf_status status = poll_leases(job, &error);
+    for (;
+         job->parts_started < parts && job->job.parts[job->parts_started].stop <= job->ready_leases;
+         self->running++)
+        rf_pool_submit(self->executor.pool, &job->tasks[job->parts_started++].task,
+                       RF_PRIORITY_BATCH);
+    if (status != RF_OK) {
+        fail_job(job, job->parts_started, &error);
+        job->parts_done += parts - job->parts_started;
+        job->parts_started = parts;
+        job->done = job->parts_done == parts;
     }
     if (job == self->head &&
         (job->done || (job->readiness == RF_AWAITS_DELIVERY && before != job->readiness)))
         pthread_cond_broadcast(&self->executor.progress);
-    if (job->done || job->readiness != RF_READY)
-        return;
-    job->started = true;
-    self->running++;
-    for (size_t i = 0; i < job->task_count; i++)
-        rf_pool_submit(self->executor.pool, &job->tasks[i].task, RF_PRIORITY_BATCH);
+}
+
+static bool has_started(const queued_job *job)
+{
+    return job->parts_started == job->job.part_count;
 }
 
 /* Locked. */
@@ -157,7 +200,7 @@ static void advance(rf_executor *executor)
 {
     rf_pipeline *self = (rf_pipeline *)executor;
     for (queued_job *job = self->head; job && !self->paused; job = job->next)
-        if (!job->started)
+        if (!has_started(job))
             try_start(self, job);
 }
 
@@ -177,14 +220,12 @@ static rf_status enter_link(rf_pipeline *self, const rf_link_plan *link, rf_erro
     return RF_OK;
 }
 
-static rf_status add_tasks(queued_job *job, bool apart, rf_error *error)
+static rf_status add_tasks(queued_job *job, rf_error *error)
 {
-    const size_t parts = job->job.part_count;
-    job->tasks_left = job->task_count = apart ? parts : 1;
-    if (!(job->tasks = rf_alloc(job->task_count, sizeof *job->tasks)))
+    if (!(job->tasks = rf_alloc(job->job.part_count, sizeof *job->tasks)))
         return rf_out_of_memory(error);
-    for (size_t i = 0; i < job->task_count; i++)
-        job->tasks[i] = (job_task){{.run = run_job}, job, i, .stop_part = apart ? i + 1 : parts};
+    for (size_t i = 0; i < job->job.part_count; i++)
+        job->tasks[i] = (part_task){{.run = run_part}, job};
     return RF_OK;
 }
 
@@ -215,7 +256,7 @@ static rf_status plan_job(rf_pipeline *self, rf_position *position, queued_job *
         RF_TRY(rf_job_lease(&job->job, reader, range, self->size.part_units, error));
     }
     self->jobs_made++;
-    return add_tasks(job, self->size.part_units < INT64_MAX, error);
+    return add_tasks(job, error);
 }
 
 /* Locked. */
@@ -289,15 +330,6 @@ static void run_planner(rf_task *task, int worker)
     if (self->paused)
         pthread_cond_broadcast(&self->executor.progress);
     unlock(self);
-}
-
-/* Locked. */
-static void wake_planner(rf_pipeline *self)
-{
-    self->has_news = true;
-    if (!self->planning)
-        rf_pool_submit(self->executor.pool, &self->planner, RF_PRIORITY_BATCH);
-    self->planning = true;
 }
 
 /* Locked. Afterwards the caller may do what the planning thread does, until it clears `paused`. */
@@ -397,7 +429,7 @@ void rf_pipeline_allow(rf_pipeline *pipeline, int64_t end_epoch)
 static rf_status time_out(const queued_job *job, rf_error *error)
 {
     const rf_held_window *window =
-        job && !job->started ? job->job.leases[job->ready_leases].window : NULL;
+        job && !has_started(job) ? job->job.leases[job->ready_leases].window : NULL;
     const rf_reader *reader = window ? window->reader : NULL;
     const int64_t row =
         reader && reader->kind->awaited_row ? reader->kind->awaited_row(window) : -1;
@@ -405,7 +437,7 @@ static rf_status time_out(const queued_job *job, rf_error *error)
     if (path)
         return rf_fail(error, RF_TIMEOUT, "Waiting for %s to be read and decoded.", path);
     return rf_fail(error, RF_TIMEOUT, "Waiting for the next batch to be %s.",
-                   job && job->started ? "computed" : "read and decoded");
+                   job && has_started(job) ? "computed" : "read and decoded");
 }
 
 /* Locked. */
@@ -496,9 +528,11 @@ static rf_status look_ahead(rf_pipeline *self, size_t source, rf_error *error)
     if (self->executor.deliveries[source].unsent)
         return RF_OK;
     const int64_t last_epoch = self->end_epoch - 1;
-    unlock(self); /* Only this thread wakes the planner. */
+    self->planning = true;
+    unlock(self);
     const rf_status status = rf_readers_prefetch_remote(&self->readers, source, last_epoch, error);
     lock(self);
+    plan_ahead(self);
     return status;
 }
 

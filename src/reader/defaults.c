@@ -129,8 +129,9 @@ static int64_t sharded_spread(const rf_input *input)
     const rf_costs *costs = input->costs;
     const int64_t budget = rf_input_budget(input),
                   start_bytes = rf_max(1, costs->scan_bytes + costs->seek_bytes);
-    const int64_t cheap =
-        rf_max(input->blocks.count, costs->encoded_bytes / WASTED_PART / start_bytes);
+    /* Streams of rows can start where blocks do, which is free. Those of larger units cannot. */
+    const int64_t free_starts = input->clusters.count > 0 ? 0 : input->blocks.count;
+    const int64_t cheap = rf_max(free_starts, costs->encoded_bytes / WASTED_PART / start_bytes);
     const int64_t most =
         costs->paused_bytes < costs->scan_bytes ? MOST_SHARDED_SPREAD : MOST_SPREAD;
     int64_t spread = rf_min(rf_min(budget / rf_max(1, costs->paused_bytes), cheap), most);

@@ -260,6 +260,8 @@ static rf_status set_program(rf_input *input, rf_error *error)
         rf_max(options->loader->batching ? rf_decoded_unit_bytes(input, units)
                                          : rf_clamp(input->costs->row_bytes, 1, RF_GIB),
                output_bytes < RF_GIB ? (int64_t)output_bytes : RF_GIB);
+    if (options->packed) /* Its segments and positions. */
+        input->unit_bytes += input->clusters.batching.length * 2 * (int64_t)sizeof(int32_t);
     return RF_OK;
 }
 
