@@ -237,6 +237,15 @@ RF_API rf_status rf_dataset_query(const rf_dataset *dataset, const rf_query *que
 /* The same rows, decoded once into a file under `folder` that all processes map. */
 RF_API rf_status rf_dataset_cache(const rf_dataset *dataset, const char *folder,
                                   const rf_work *work, rf_dataset **result, rf_error *error);
+/* Fills `parts` with `count` disjoint datasets that hold every row; `fractions` add up to 1. Rows
+ * with equal values of the expression `by`, unless that is NULL, stay together. */
+RF_API rf_status rf_dataset_split(const rf_dataset *dataset, const double *fractions, size_t count,
+                                  const char *by, uint64_t seed, const rf_work *work,
+                                  rf_dataset **parts, rf_error *error);
+/* A random part of the rows, likewise. It is independent of a split with the same seed. */
+RF_API rf_status rf_dataset_sample(const rf_dataset *dataset, double fraction, const char *by,
+                                   uint64_t seed, const rf_work *work, rf_dataset **result,
+                                   rf_error *error);
 RF_API void rf_dataset_close(rf_dataset *dataset);
 
 RF_API int64_t rf_dataset_rows(const rf_dataset *dataset);
@@ -256,6 +265,15 @@ RF_API rf_status rf_dataset_take(const rf_dataset *dataset, const int64_t *rows,
 RF_API rf_status rf_dataset_find(const rf_dataset *dataset, const char *column,
                                  const struct ArrowSchema *schema, const struct ArrowArray *values,
                                  const rf_work *work, int64_t *rows, rf_error *error);
+
+typedef struct rf_location {
+    int64_t file; /* For rf_dataset_file, or -1 in Arrow data. */
+    int64_t row;  /* In that file or data, whatever filters keep. */
+} rf_location;
+
+/* Where each of the given rows is stored. It reads nothing. */
+RF_API rf_status rf_dataset_locate(const rf_dataset *dataset, const int64_t *rows, size_t count,
+                                   rf_location *locations, rf_error *error);
 /* Every row, in order, decoded ahead on `threads` threads (0: the default). */
 RF_API rf_status rf_dataset_stream(const rf_dataset *dataset, int threads,
                                    struct ArrowArrayStream *stream, rf_error *error);

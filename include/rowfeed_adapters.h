@@ -19,6 +19,10 @@ RF_API rf_status rf_dataset_survey(const rf_dataset_options *options, int part, 
  * filters of later queries kept, so that repeating those queries there reads nothing. */
 RF_API rf_status rf_dataset_snapshot(const rf_dataset *dataset, rf_bytes *snapshot,
                                      rf_error *error);
+/* One dataset of rf_dataset_split, for a process that needs no other. */
+RF_API rf_status rf_dataset_split_part(const rf_dataset *dataset, const double *fractions,
+                                       size_t count, size_t index, const char *by, uint64_t seed,
+                                       const rf_work *work, rf_dataset **part, rf_error *error);
 
 /* One of `parts` shares of a deferred loader's counting pass over a source. Exchange the results,
  * and give them all to rf_loader_adopt_sizes. For a source on readers, `values` has the batching's

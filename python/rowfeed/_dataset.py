@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import importlib.util
 import itertools
 import operator
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,8 @@ from rowfeed._options import (
     INT64_MAX,
     checking_names,
     choice,
+    fraction_of,
+    key_and_seed,
     local_folder,
     to_files,
     to_path,
@@ -33,6 +36,7 @@ from rowfeed._progress import Progress
 from rowfeed._recipe import Cache, Files, Preprocess, Step
 from rowfeed._schema import Schema
 from rowfeed._stages import open_stages
+from rowfeed._subsets import Sample, Split
 
 PathLike = str | bytes | os.PathLike[Any]
 Columns = Iterable[str] | Mapping[str, str]
@@ -67,6 +71,7 @@ class Dataset:
     _source: Files | None  # None for Arrow data.
     _steps: tuple[Step, ...] = ()
     _remote: Any = None
+    _format: Format = "numpy"  # Of indexing and iterating.
 
     @checking_names
     def __init__(
@@ -171,6 +176,35 @@ class Dataset:
             raise InvalidError("A cache is memory-mapped, so its folder must be local, not a URL.")
         return self._then(Cache(os.path.abspath(path)))
 
+    def split(
+        self, fractions: Mapping[str, float], by: str | None = None, seed: int = 0
+    ) -> dict[str, Dataset]:
+        """Disjoint datasets that hold every row, such as {"train": 0.9, "val": 0.1}.
+
+        Rows with equal values of the expression `by` stay together, also as data is added.
+        """
+        if not isinstance(fractions, Mapping) or not fractions:
+            raise InvalidTypeError(
+                f'split needs a dict such as {{"train": 0.9, "val": 0.1}}, not {fractions!r:.200}.'
+            )
+        whole = Split(tuple(map(fraction_of, fractions.values())), *key_and_seed(by, seed))
+        handles = [None] * len(fractions) if self._remote else whole.parts(self._handle)
+        return {
+            name: self._then(dataclasses.replace(whole, part=part), handles[part])
+            for part, name in enumerate(fractions)
+        }
+
+    def sample(self, fraction: float, by: str | None = None, seed: int = 0) -> Dataset:
+        """A random part of the rows, in their order. `by` is as in `split`."""
+        return self._then(Sample(fraction_of(fraction), *key_and_seed(by, seed)))
+
+    def with_format(self, format: Literal["numpy", "torch", "python"] | None) -> Dataset:
+        """The same dataset, whose `ds[i]` and iteration give rows in this format."""
+        result = Dataset.__new__(Dataset)
+        vars(result).update(vars(self))
+        result._format = choice("format", format or "numpy", ("numpy", "torch", "python"))
+        return result
+
     def _at_version(self, version: str) -> Dataset | None:
         """The same query over another version of its table; None if that cannot be had."""
         return None
@@ -185,11 +219,13 @@ class Dataset:
         with Progress() as progress:
             return self._handle.fit(query, threads=threads, progress=progress)
 
-    def _then(self, step: Step) -> Dataset:
+    def _then(self, step: Step, handle: _engine.Dataset | None = None) -> Dataset:
+        """`handle` is the step's result, if that is at hand."""
         result = Dataset.__new__(Dataset)
+        result._format = self._format
         result._source, result._root, result._steps = self._source, self._root, (*self._steps, step)
         if self._remote is None:
-            result._handle = step.apply(self._handle)
+            result._handle = handle or step.apply(self._handle)
             if self._source is not None and not any(isinstance(s, Cache) for s in result._steps):
                 result._root = result._handle
         else:
@@ -202,16 +238,18 @@ class Dataset:
     def __getitem__(self, index: Any) -> Any:
         """One row as a dict; for a slice or a list of indices, a batch."""
         if isinstance(index, slice):
-            return self.take(np.arange(*_bounds(index, len(self))))
+            return self.take(np.arange(*_bounds(index, len(self))), self._format)
         if isinstance(index, str):
             raise InvalidTypeError(f"A dataset is indexed by row. Use column({index!r}).")
         if isinstance(index, Sequence) or np.ndim(index) > 0:
-            return self.take(index)
+            return self.take(index, self._format)
         return self.__getitems__([_row_index(index)])[0]
 
     def __getitems__(self, indices: Any) -> list[dict[str, Any]]:
         """The rows as dicts, read together. torch's DataLoader calls it."""
-        batch = self.take(indices)
+        batch = self.take(indices, self._format)
+        if self._format == "python":
+            return list(batch)
         return _rows_of(batch.as_dict(), batch.num_rows)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
@@ -244,6 +282,15 @@ class Dataset:
         array = to_array(values, "list of values to find")
         with Progress() as progress:
             return np.frombuffer(self._handle.find(column, array, progress=progress), np.int64)
+
+    def locate(self, rows: Any) -> Any:
+        """For each row, (file, row in the file). The file is None for Arrow data."""
+        if not isinstance(rows, Iterable) or getattr(rows, "ndim", None) == 0:
+            return self.locate([_row_index(rows)])[0]
+        pairs = (self._remote or self._handle).locate(self._row_numbers(rows))
+        files = [*self.files, None]
+        places = np.frombuffer(pairs, np.int64).reshape(-1, 2).tolist()
+        return [(files[file], row) for file, row in places]
 
     def column(self, name: str, format: Format = "numpy") -> Any:
         """A whole column, as a batch would hold it."""
@@ -307,6 +354,9 @@ class Dataset:
     # Pickling
 
     def __reduce__(self) -> tuple[Any, ...]:
+        return *self._recipe(), {"_format": self._format}
+
+    def _recipe(self) -> tuple[Any, ...]:
         if self._remote is not None:
             return _over_readers, (self._source, self._steps, self._remote)
         if self._source is None:

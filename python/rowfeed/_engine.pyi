@@ -147,6 +147,20 @@ class Dataset:
         self, folder: _Path, *, threads: int = 0, progress: _Progress | None = None
     ) -> Dataset: ...
     def fit(self, query: _Query, *, threads: int = 0, progress: _Progress | None = None) -> str: ...
+    def split(
+        self,
+        fractions: bytes,
+        part: int,
+        by: str | None,
+        seed: int,
+        threads: int,
+        progress: _Progress,
+        /,
+    ) -> list[Dataset]: ...  # doubles; part -1 gives all
+    def sample(
+        self, fraction: float, by: str | None, seed: int, threads: int, progress: _Progress, /
+    ) -> Dataset: ...
+    def locate(self, rows: Any, /) -> bytes: ...  # int64 in, rf_location out
     def preprocess(self, json: str, /) -> Dataset: ...
     def take(
         self, rows: Any, builder: Builder, *, threads: int = 0, progress: _Progress | None = None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
+import numbers
 import operator
 import os
 import re
@@ -80,6 +81,20 @@ def choice(name: str, value: Any, allowed: Collection[Any]) -> Any:
                 return member
     *others, last = map(repr, allowed)
     raise InvalidError(f"{name} must be {', '.join(others)} or {last}, not {value!r:.200}.")
+
+
+def fraction_of(value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise InvalidTypeError(f"A fraction must be a number from 0 to 1, not {value!r:.200}.")
+    if not 0 <= float(value) <= 1:
+        raise InvalidError(f"A fraction must be from 0 to 1, not {value}.")
+    return float(value)
+
+
+def key_and_seed(by: Any, seed: Any) -> tuple[str | None, int]:
+    if not isinstance(by, str | None):
+        raise InvalidTypeError(f'by must be an expression such as "user_id", not {by!r:.200}.')
+    return by, integer("seed", seed, 0, 2**64 - 1)
 
 
 def byte_size(name: str, text: str) -> int:

@@ -11,6 +11,7 @@ from rowfeed._convert import to_array
 from rowfeed._errors import InvalidError
 from rowfeed._progress import Progress
 from rowfeed._store import store_for
+from rowfeed._subsets import Sample, Split
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Cache:
             return handle.cache(self.folder, progress=progress)
 
 
-Step = Query | Preprocess | Cache
+Step = Query | Preprocess | Cache | Split | Sample
 
 
 @dataclass(frozen=True)

@@ -193,18 +193,6 @@ static rf_status test_piece(void *context, int64_t item, int worker, rf_error *e
     return RF_OK;
 }
 
-static void settle(rf_mask *mask, int64_t size)
-{
-    mask->known = true;
-    if (!mask->bits)
-        return;
-    mask->kept = rf_bits_count(mask->bits, rf_bit_words(size));
-    if (mask->kept == 0 || mask->kept == size) {
-        rf_free(mask->bits);
-        mask->bits = NULL;
-    }
-}
-
 static rf_status evaluate(evaluation *job, int part, int parts, rf_error *error)
 {
     const rf_selection *selection = job->dataset->selection;
@@ -222,7 +210,7 @@ static rf_status evaluate(evaluation *job, int part, int parts, rf_error *error)
     RF_TRY(
         rf_parallel_for((int64_t)job->piece_count, test_piece, job, &job->work, "filter", error));
     for (int64_t i = 0; i < job->block_count; i++)
-        settle(&job->masks[job->blocks[i]], rf_block_size(selection, job->blocks[i]));
+        rf_mask_settle(&job->masks[job->blocks[i]], rf_block_size(selection, job->blocks[i]));
     return RF_OK;
 }
 

@@ -54,6 +54,9 @@ uint64_t rf_dataset_fingerprint(const rf_dataset *dataset);
 void rf_dataset_source_rows(const rf_dataset *dataset, const int64_t *rows, int64_t count,
                             int64_t *source_rows);
 
+/* A row's number in its file, whose index goes to `*file`: -1 if there is none. */
+int64_t rf_dataset_row_in_file(const rf_dataset *dataset, int64_t row, int64_t *file);
+
 /* The source's row group that holds a block. */
 int64_t rf_dataset_block_group(const rf_dataset *dataset, int64_t block);
 

@@ -10,12 +10,8 @@
 /* For a row that has a file. */
 static int64_t row_in_file(const rf_dataset *dataset, int64_t row)
 {
-    const rf_source *source = dataset->source;
-    rf_dataset_source_rows(dataset, &row, 1, &row);
-    int64_t group = rf_find_run(source->group_starts, source->group_count, row);
-    while (group > 0 && source->group_files[group - 1] == source->group_files[group])
-        group--;
-    return row - source->group_starts[group];
+    int64_t file;
+    return rf_dataset_row_in_file(dataset, row, &file);
 }
 
 rf_status rf_error_name_file(const rf_dataset *dataset, int64_t row, rf_error *error)

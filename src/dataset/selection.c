@@ -95,6 +95,18 @@ void rf_selection_release(rf_selection *selection)
     }
 }
 
+void rf_mask_settle(rf_mask *mask, int64_t size)
+{
+    mask->known = true;
+    if (!mask->bits)
+        return;
+    mask->kept = rf_bits_count(mask->bits, rf_bit_words(size));
+    if (mask->kept == 0 || mask->kept == size) {
+        rf_free(mask->bits);
+        mask->bits = NULL;
+    }
+}
+
 void rf_masks_free(rf_mask *masks, int64_t count)
 {
     for (int64_t i = 0; masks && i < count; i++)

@@ -48,6 +48,8 @@ int64_t rf_row_bitmap_rank(const rf_row_bitmap *kept, int64_t row);
 int64_t rf_bits_find(const uint64_t *bits, int64_t from, int64_t stop, bool value);
 int64_t rf_bits_count(const uint64_t *bits, int64_t words);
 
+/* Counts the bits of a mask over `size` rows, and so makes it known. */
+void rf_mask_settle(rf_mask *mask, int64_t size);
 void rf_masks_free(rf_mask *masks, int64_t count);
 
 static inline int64_t rf_bit_words(int64_t bits)

@@ -20,6 +20,7 @@ typedef struct rf_identity {
     uint64_t rows_hash;     /* Of the blocks' ids, so a file that gives no row does not count. */
     const char *where;      /* Every filter in a canonical spelling, or "". */
     char table_version[24]; /* Of a Delta Lake or Iceberg table, in decimal; else "". */
+    uint8_t subsets[4];     /* The splits and samples taken so far, without a key and with one. */
     /* What states of the first format hold instead of `rows_hash`. */
     int64_t file_count;
     uint64_t files_hash; /* Relative names, sizes, and each row group's rows. */

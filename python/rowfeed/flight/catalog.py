@@ -19,6 +19,7 @@ from rowfeed._errors import Error, NotFoundError, StorageError, UnsupportedError
 from rowfeed._options import local_folder
 from rowfeed._recipe import Query
 from rowfeed._store import store_for
+from rowfeed._subsets import Sample, Split
 from rowfeed.flight import protocol
 from rowfeed.flight.protocol import Ticket
 
@@ -187,6 +188,10 @@ class Catalog:
         parent = self._open_listed({**recipe, "steps": earlier}, listing).handle
         if "preprocessor" in step:
             return parent.preprocess(self.attachment(step["preprocessor"]).decode())
+        for name, subset in (("split", Split), ("sample", Sample)):
+            if name in step:
+                fields: dict[str, Any] = {"by": None, **step[name]}
+                return subset(**fields).apply(parent, self.threads)
         return parent.query(self.query(step), threads=self.threads)
 
 

@@ -110,6 +110,14 @@ class Remote:
         rows = fetch(self._pool, lambda call: call.action("find", ticket), attachments)
         return np.frombuffer(rows[0], np.int64).copy()
 
+    def locate(self, rows: npt.NDArray[np.int64]) -> bytes:
+        def ask(start: int) -> bytes:
+            ticket = self._ticket(locate=rows[start : start + protocol.TAKE_LIMIT].tolist())
+            found = fetch(self._pool, lambda call: call.action("locate", ticket), self._attachments)
+            return bytes(found[0])
+
+        return b"".join(map(ask, range(0, len(rows), protocol.TAKE_LIMIT)))
+
     def take(self, indices: npt.NDArray[np.int64]) -> pa.Table:
         starts = range(0, max(len(indices), 1), protocol.TAKE_LIMIT)
         pieces = [indices[start : start + protocol.TAKE_LIMIT] for start in starts]

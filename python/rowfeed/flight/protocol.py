@@ -89,8 +89,21 @@ _STRETCH = {
 }
 
 
+def _is_fraction(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value <= 1
+
+
+_SUBSET = {"by": _optional(_is_text), "seed": _integer(0, 1 << 64)}
+_STEPS = (
+    _QUERY,
+    {"preprocessor": _is_text},
+    {"split": _record({**_SUBSET, "fractions": _list_of(_is_fraction), "part": _integer(0)})},
+    {"sample": _record({**_SUBSET, "fraction": _is_fraction})},
+)
+
+
 def _is_step(value: Any) -> bool:
-    return _record(_QUERY)(value) or _record({"preprocessor": _is_text})(value)
+    return any(_record(fields)(value) for fields in _STEPS)
 
 
 RECIPE_FIELDS = {
@@ -106,6 +119,7 @@ _FIELDS = {
     "digest": _optional(_is_text),  # Of the outline that the trainer has.
     "stretch": _optional(_record(_STRETCH)),
     "rows": _optional(_list_of(_integer(-(1 << 63)), TAKE_LIMIT)),
+    "locate": _optional(_list_of(_integer(-(1 << 63)), TAKE_LIMIT)),
     "fit": _optional(_record(_QUERY)),
     "find": _optional(_record({"column": _is_text, "values": _is_text})),
 }

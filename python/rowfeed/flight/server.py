@@ -39,6 +39,7 @@ _ACTIONS = {
     "open": "For a ticket: the dataset's digest and files as JSON, its schema, and its outline.",
     "fit": "For a ticket with `fit`: the fitted preprocessor's JSON.",
     "find": "For a ticket with `find`: each value's row, as int64.",
+    "locate": "For a ticket with `locate`: each row's file and its row there, as int64.",
 }
 _SCANNING_ACTIONS = 8  # At once; others wait.
 _GRACE_SECONDS = 3.0
@@ -144,6 +145,8 @@ class _Service(flight.FlightServerBase):  # type: ignore[misc]
         catalog = self._catalog
         if action == "fit":
             return handle.fit(catalog.query(ticket["fit"]), threads=catalog.threads).encode()
+        if action == "locate":
+            return handle.locate(np.array(ticket["locate"], np.int64))
         values = protocol.unpack_array(catalog.attachment(ticket["find"]["values"]))
         array = to_array(values, "values")
         return bytes(handle.find(ticket["find"]["column"], array, threads=catalog.threads))

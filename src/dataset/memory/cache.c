@@ -101,6 +101,8 @@ static rf_status open_descriptor(const caching *job, int descriptor, bool is_new
     RF_TRY(
         rf_memory_table_like(job->dataset, rf_dataset_output_type(job->dataset), &memory, error));
     memory->source.fingerprint = job->key;
+    if (memory->source.group_files)
+        memory->original = rf_dataset_retain(job->dataset);
     rf_status status = rf_cache_map(&file, is_new, job->work, memory, &costs, error);
     if (status != RF_OK) {
         rf_source_release(&memory->source);

@@ -113,6 +113,7 @@ static void destroy(rf_source *source)
     for (size_t i = 0; i < memory->batch_count; i++)
         rf_column_free(&memory->batches[i].table);
     rf_free(memory->batches);
+    rf_dataset_close(memory->original);
     rf_arena_free(&memory->arena);
     rf_free(memory);
 }

@@ -19,6 +19,7 @@ typedef struct rf_memory_table {
     size_t batch_count, batch_capacity;
     int64_t *batch_starts; /* Once sealed: each batch's first row, then the number of rows. */
     bool foreign;          /* The rows are a caller's, and the fingerprint only samples them. */
+    rf_dataset *original;  /* Of a cache of files: it knows where each row came from. */
 } rf_memory_table;
 
 /* A source with no schema, rows or groups yet. Free it with rf_source_release. */
