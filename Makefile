@@ -66,6 +66,14 @@ else
 	@$(PY) examples/demo.py build/demo-data
 endif
 
+build/torchvision/installed.ok: | $(VENV)/pip.ok
+	@echo "Installing torchvision and its PyTorch, about 6 GB, into $(@D)."
+	$(PYTHON) -m venv --without-pip $(@D)
+	$(PY) -m pip --python $(@D)/bin/python install -qq --no-compile --group torchvision
+	@touch $@
+
+IMAGE_PEERS := $(VENV)/group-image-peers.ok build/torchvision/installed.ok
+bench: $(if $(filter images,$(or $(ARGS),images)),$(IMAGE_PEERS))
 bench: $(VENV)/group-bench.ok build ## Compare with other loaders; ARGS="clicks wide" picks some
 	@ninja -C build/release --quiet $(patsubst bench/%.c,bench_%,$(wildcard bench/*.c))
 	$(PY) bench/run.py $(BENCH_DATA) --json build/bench.json $(ARGS)

@@ -59,12 +59,12 @@ def versus(what, runs, at_least, key="wall_s"):
     return Result(f"{what}, against {peer}", theirs[key] / ours[key], at_least=at_least, runs=runs)
 
 
-def call(function, *arguments, launcher=(), build=None, **options):
+def call(function, *arguments, launcher=(), build=None, python=sys.executable, **options):
     """A callable that runs `function` in a fresh process, and gives its result through JSON.
 
     With `build`, that process imports rowfeed from there.
     """
-    python = [sys.executable]
+    python = [python]
     if build:  # Without -S, an editable install would take precedence.
         python = ["env", f"PYTHONPATH={build}:{sysconfig.get_path('platlib')}", *python, "-S"]
     request = json.dumps([function.__module__, function.__name__, arguments, options], default=str)

@@ -33,6 +33,13 @@ RF_API rf_status rf_loader_measure(rf_loader *loader, size_t source, const rf_da
 RF_API rf_status rf_loader_adopt_sizes(rf_loader *loader, size_t source, const rf_bytes *sizes,
                                        size_t parts, rf_error *error);
 
+/* ---- Showing images ---- */
+
+/* "JPEG", "PNG" or "WebP", and the size when upright, from an encoded image's header. NULL if the
+ * bytes are none of these. It works without the image libraries. */
+RF_API const char *rf_image_describe(const void *data, size_t size, int32_t *width,
+                                     int32_t *height);
+
 /* ---- Moving a loader ---- */
 
 /* For a program that learns its rank late. Gives what leads a new loader, of any rank and world

@@ -58,6 +58,17 @@ static PyObject *codec_is_native(PyObject *Py_UNUSED(module), PyObject *argument
     return rf_py_text(argument, &name) ? PyBool_FromLong(rf_codec_is_native(name)) : NULL;
 }
 
+static PyObject *describe_image(PyObject *Py_UNUSED(module), PyObject *bytes)
+{
+    char *data;
+    Py_ssize_t size;
+    int32_t width, height;
+    if (PyBytes_AsStringAndSize(bytes, &data, &size) < 0)
+        return NULL;
+    const char *format = rf_image_describe(data, (size_t)size, &width, &height);
+    return format ? Py_BuildValue("sii", format, width, height) : Py_NewRef(Py_None);
+}
+
 static PyObject *check_text(rf_status (*check)(const char *, rf_error *), PyObject *argument)
 {
     const char *text;
@@ -96,6 +107,7 @@ static PyMethodDef functions[] = {
     RF_PY_METHOD("instruction_set", instruction_set, METH_NOARGS),
     RF_PY_METHOD("stopping", stopping, METH_NOARGS),
     RF_PY_METHOD("codec_is_native", codec_is_native, METH_O),
+    RF_PY_METHOD("describe_image", describe_image, METH_O),
     RF_PY_METHOD("register_codec", rf_py_register_codec, METH_VARARGS),
     RF_PY_METHOD("stop_callbacks", stop_callbacks, METH_NOARGS),
     RF_PY_METHOD("check_expression", check_expression, METH_O),

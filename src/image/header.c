@@ -201,3 +201,14 @@ const char *rf_image_format_name(rf_image_format format)
 {
     return (const char *[]){"JPEG", "PNG", "WebP"}[format];
 }
+
+const char *rf_image_describe(const void *data, size_t size, int32_t *width, int32_t *height)
+{
+    rf_image_header header;
+    rf_error error;
+    if (rf_image_read_header((rf_slice){data, size}, &header, &error) != RF_OK)
+        return NULL;
+    *width = rf_upright_width(&header);
+    *height = rf_upright_height(&header);
+    return rf_image_format_name(header.format);
+}

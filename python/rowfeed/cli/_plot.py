@@ -59,6 +59,10 @@ def draw(loader_of: Callable[[int], Loader], world_size: int, path: str) -> None
         loader = loader_of(rank)
         _draw_rank(figure.add_subplot(down, across, panel), loader)
     figure.suptitle(_title(loader))
+    save(figure, path)
+
+
+def save(figure: Any, path: str) -> None:
     try:
         figure.savefig(path, dpi=120)
     except ValueError as error:

@@ -7,12 +7,13 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 from rowfeed._options import integer
-from rowfeed.cli import _arguments
+from rowfeed.cli import _arguments, _images
 from rowfeed.cli._output import escape, show, show_json, show_table, width_of
 
 EXAMPLES = [
     "head logs/ -n 5",
     "head logs/ --columns 'label, x=log1p(fill_null(i0, 0))' --where \"country = 'DE'\"",
+    "head photos/ --columns 'label, x=image(photo, 224, 224, zoom=1.5)' --plot batch.png",
 ]
 
 _CELL_WIDTH = 48
@@ -21,11 +22,14 @@ _CELL_WIDTH = 48
 def add_arguments(parser: ArgumentParser) -> None:
     _arguments.add_dataset(parser)
     parser.add_argument("-n", "--rows", type=int, default=10, metavar="N", help="default 10")
+    parser.add_argument("--plot", metavar="FILE", help="also draw the rows' images, as in a batch")
     _arguments.add_json(parser)
 
 
 def _spell(value: Any) -> str:
     """Enough of a value to fill a cell."""
+    if image := _images.describe(value):
+        return image
     if isinstance(value, str):
         return value[: _CELL_WIDTH + 1]
     if isinstance(value, float):
@@ -60,6 +64,8 @@ def run(args: Namespace) -> None:
     count = integer("--rows", args.rows, 0)
     dataset = _arguments.dataset_of(args)
     rows = json.loads(dataset._handle.preview(count))
+    if args.plot:
+        _images.draw(dataset, rows, _cell, args.plot)
     if args.json:
         show_json(rows)
         return
