@@ -3,7 +3,7 @@ include(CMakePackageConfigHelpers)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/rowfeed)
 install(TARGETS rowfeed EXPORT rowfeed)
-install(FILES include/rowfeed.h include/rowfeed_adapters.h TYPE INCLUDE)
+install(FILES include/rowfeed.h include/rowfeed_adapters.h include/rowfeed_functions.h TYPE INCLUDE)
 install(EXPORT rowfeed NAMESPACE rowfeed:: FILE rowfeed-config.cmake DESTINATION ${package_dir})
 write_basic_package_version_file(rowfeed-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${PROJECT_BINARY_DIR}/rowfeed-config-version.cmake DESTINATION ${package_dir})

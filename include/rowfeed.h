@@ -222,7 +222,9 @@ typedef struct rf_dataset_options {
     const char *const *only;
     size_t only_count;
     rf_work work;
-    uint64_t reserved[16];
+    const struct rf_named_udf *functions; /* For this query and later ones. */
+    size_t function_count;
+    uint64_t reserved[14];
 } rf_dataset_options;
 
 RF_API void rf_dataset_defaults(rf_dataset_options *options);
@@ -544,5 +546,6 @@ RF_API rf_status rf_convert_tfrecords(const char *const *paths, size_t path_coun
 #endif
 
 #include "rowfeed_adapters.h"
+#include "rowfeed_functions.h"
 
 #endif

@@ -104,9 +104,10 @@ static bool parse_tables(PyObject *keep, PyObject *sequence, rf_query *query)
 bool rf_py_query(PyObject *keep, PyObject *tuple, rf_query *query)
 {
     *query = (rf_query){0};
-    PyObject *columns, *tables;
+    PyObject *columns, *tables, *functions;
     return PyList_Append(keep, tuple) == 0 &&
-           PyArg_ParseTuple(tuple, "OO&O", &columns, rf_py_optional_text, &query->where, &tables) &&
+           PyArg_ParseTuple(tuple, "OO&OO", &columns, rf_py_optional_text, &query->where, &tables,
+                            &functions) &&
            (columns == Py_None || parse_columns(keep, columns, query)) &&
            parse_tables(keep, tables, query);
 }

@@ -52,6 +52,7 @@ typedef enum rf_py_class {
     RF_PY_ITERATOR,
     RF_PY_ITERATION,
     RF_PY_WRITER,
+    RF_PY_FUNCTION,
     RF_PY_CLASS_COUNT
 } rf_py_class;
 
@@ -59,6 +60,7 @@ extern PyTypeObject *rf_py_types[RF_PY_CLASS_COUNT];
 extern PyType_Spec rf_py_array_spec, rf_py_array_reader_spec, rf_py_batch_spec, rf_py_builder_spec,
     rf_py_memory_spec, rf_py_files_spec, rf_py_dataset_spec, rf_py_loader_spec, rf_py_iterator_spec,
     rf_py_iteration_spec, rf_py_writer_spec;
+extern PyType_Spec rf_py_function_spec;
 extern PyObject *rf_py_needs_rows;
 
 /* A zeroed object, and the last step of its destructor. */
@@ -149,8 +151,9 @@ bool rf_py_callbacks_init(void);
 bool rf_py_enter(PyGILState_STATE *gil);
 void rf_py_leave(PyGILState_STATE gil);
 bool rf_py_is_in_callback(void); /* Between those two, on this thread. */
-/* Counts the stores and codecs through which engine threads may want the GIL. */
+/* Counts the stores, codecs and functions through which engine threads may want the GIL. */
 void rf_py_count_callers(int change);
+void rf_py_release_caller(void *object); /* Uncounts it and drops a reference, on any thread. */
 bool rf_py_threads_may_call(void);
 /* Whether the exit left a thread inside Python. It will never return, so it cannot be joined. */
 bool rf_py_threads_are_stuck(void);
@@ -189,6 +192,9 @@ typedef struct rf_py_batch {
 bool rf_py_batch_init(void);
 rf_py_batch *rf_py_batch_new(void);
 
+/* A dict of NumPy columns, which take the children of `table`. */
+PyObject *rf_py_dense_columns(const struct ArrowSchema *dense, const struct ArrowSchema *lossless,
+                              struct ArrowArray *table);
 rf_layout rf_py_builder_layout(PyObject *builder_object);
 /* Takes `batch->array`. `seeded` is false for rows that no loader drew. */
 PyObject *rf_py_build(PyObject *builder_object, rf_batch *batch, bool seeded);
@@ -219,5 +225,12 @@ PyObject *rf_py_iterator_new(rf_loader *loader, PyObject *builder);
 /* Peeks at the next batch if that takes no wait. Else NULL, perhaps with an exception set. */
 PyObject *rf_py_iterator_ready(PyObject *iterator_object);
 PyObject *rf_py_convert_tfrecords(PyObject *module, PyObject *args, PyObject *keywords);
+
+/* ---- function.c ---- */
+
+/* From a sequence of (name, Function). */
+bool rf_py_functions(PyObject *keep, PyObject *sequence, const rf_named_udf **functions,
+                     size_t *count);
+PyObject *rf_py_dataset_with_functions(rf_py_dataset *self, PyObject *sequence);
 
 #endif

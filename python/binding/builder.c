@@ -241,6 +241,18 @@ static PyObject *columns_of(const builder *self, struct ArrowArray *table)
     return columns;
 }
 
+PyObject *rf_py_dense_columns(const struct ArrowSchema *dense, const struct ArrowSchema *lossless,
+                              struct ArrowArray *table)
+{
+    builder once = {.blank = PyDict_New()};
+    PyObject *columns = once.blank && learn_types() && rf_py_plan_table(&once.plan, dense, lossless)
+                            ? columns_of(&once, table)
+                            : NULL;
+    rf_py_plan_clear(&once.plan);
+    Py_XDECREF(once.blank);
+    return columns;
+}
+
 static PyObject *valid_of(const builder *self, const rf_batch *batch, Py_ssize_t rows)
 {
     if (!batch->marks_repeats)

@@ -61,6 +61,16 @@ void rf_py_count_callers(int change)
     callers += change;
 }
 
+void rf_py_release_caller(void *object)
+{
+    PyGILState_STATE gil;
+    if (rf_py_enter(&gil)) {
+        Py_DECREF((PyObject *)object);
+        rf_py_leave(gil);
+    }
+    callers--;
+}
+
 bool rf_py_threads_may_call(void)
 {
     return callers > 0 && !shut;

@@ -27,6 +27,13 @@ static bool parse_surveys(files *self, PyObject *sequence)
     return surveys;
 }
 
+static bool parse_query(PyObject *keep, PyObject *query, rf_dataset_options *options)
+{
+    return rf_py_query(keep, query, &options->query) &&
+           rf_py_functions(keep, PyTuple_GetItem(query, 3), &options->functions,
+                           &options->function_count);
+}
+
 static bool parse_options(files *self, PyObject *args, PyObject *keywords)
 {
     static char *names[] = {
@@ -46,7 +53,7 @@ static bool parse_options(files *self, PyObject *args, PyObject *keywords)
     options->missing_as_null = missing_as_null;
     PyObject *keep = self->keep = Py_BuildValue("[OO]", self->store, self->progress);
     return keep && rf_py_paths(keep, paths, &options->paths, &options->path_count) &&
-           (query == Py_None || rf_py_query(keep, query, &options->query)) &&
+           (query == Py_None || parse_query(keep, query, options)) &&
            rf_py_path(keep, index, &options->index) && rf_py_path(keep, root, &options->root) &&
            (only == Py_None || rf_py_paths(keep, only, &options->only, &options->only_count)) &&
            (!surveys || parse_surveys(self, surveys)) &&

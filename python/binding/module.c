@@ -129,7 +129,7 @@ static bool add_members(PyObject *module)
         [RF_PY_FILES] = &rf_py_files_spec,         [RF_PY_DATASET] = &rf_py_dataset_spec,
         [RF_PY_LOADER] = &rf_py_loader_spec,       [RF_PY_ITERATOR] = &rf_py_iterator_spec,
         [RF_PY_WRITER] = &rf_py_writer_spec,       [RF_PY_BATCH] = &rf_py_batch_spec,
-        [RF_PY_ITERATION] = &rf_py_iteration_spec,
+        [RF_PY_ITERATION] = &rf_py_iteration_spec, [RF_PY_FUNCTION] = &rf_py_function_spec,
     };
     for (int i = 0; i < RF_PY_CLASS_COUNT; i++) {
         rf_py_types[i] = (PyTypeObject *)PyType_FromSpec(specs[i]);

@@ -114,6 +114,12 @@ static bool plan_column(rf_py_plan *plan, const struct ArrowSchema *dense,
     return true;
 }
 
+bool rf_py_plan_table(rf_py_plan *plan, const struct ArrowSchema *dense,
+                      const struct ArrowSchema *lossless)
+{
+    return plan_column(plan, dense, lossless, false);
+}
+
 static rf_status schema_of(PyObject *rows, rf_layout layout, struct ArrowSchema *schema,
                            rf_error *error)
 {

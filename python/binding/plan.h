@@ -28,6 +28,8 @@ typedef struct rf_py_plan {
 
 /* Fills a zeroed plan, which is to be cleared after a failure too. */
 bool rf_py_plan_init(rf_py_plan *plan, PyObject *dataset_or_loader, bool for_torch);
+bool rf_py_plan_table(rf_py_plan *plan, const struct ArrowSchema *dense,
+                      const struct ArrowSchema *lossless);
 void rf_py_plan_clear(rf_py_plan *plan);
 
 #endif

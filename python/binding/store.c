@@ -120,16 +120,6 @@ static rf_status store_remove(void *store, const char *url, rf_error *error)
     return leave(gil, PyObject_CallMethod(store, "remove", "N", url_text(url)), error);
 }
 
-static void store_release(void *store)
-{
-    PyGILState_STATE gil;
-    if (rf_py_enter(&gil)) {
-        Py_DECREF((PyObject *)store);
-        rf_py_leave(gil);
-    }
-    rf_py_count_callers(-1);
-}
-
 const rf_store *rf_py_store(PyObject *object, rf_store *store)
 {
     if (!object || object == Py_None)
@@ -144,7 +134,7 @@ const rf_store *rf_py_store(PyObject *object, rf_store *store)
         .append = store_append,
         .finish = store_finish,
         .remove = store_remove,
-        .release = store_release,
+        .release = rf_py_release_caller,
     };
     return store;
 }

@@ -14,13 +14,16 @@ from rowfeed._batching import Budget, Groups, Pack
 from rowfeed._chain import Chain
 from rowfeed._dataset import Dataset
 from rowfeed._errors import Error, RowfeedWarning
+from rowfeed._function import Function
 from rowfeed._loader import Loader
 from rowfeed._mix import Mix
 from rowfeed._schema import Schema
 
 if TYPE_CHECKING:
+    from rowfeed._chat_template import chat_template
     from rowfeed._ingest import Ingest, Role
     from rowfeed._preprocessor import Preprocessor
+    from rowfeed._tokenizer import tokenizer
     from rowfeed._writer import Writer
 else:
     # What reading does not need is imported when it is first used.
@@ -29,6 +32,8 @@ else:
         "Role": "ingest",
         "Preprocessor": "preprocessor",
         "Writer": "writer",
+        "chat_template": "chat_template",
+        "tokenizer": "tokenizer",
     }
 
     def __getattr__(name: str) -> type:
@@ -47,6 +52,7 @@ __all__ = [
     "Chain",
     "Dataset",
     "Error",
+    "Function",
     "Groups",
     "Ingest",
     "Jagged",
@@ -58,7 +64,9 @@ __all__ = [
     "RowfeedWarning",
     "Schema",
     "Writer",
+    "chat_template",
     "recipes",
+    "tokenizer",
 ]
 __version__ = _engine.version()
 

@@ -20,6 +20,7 @@ from rowfeed._batch import Jagged
 from rowfeed._convert import stream_of, to_array, to_numpy
 from rowfeed._errors import InvalidError, InvalidTypeError, OutOfRangeError, require
 from rowfeed._formats import Format
+from rowfeed._function import Function
 from rowfeed._iteration import Iteration
 from rowfeed._options import (
     INT64_MAX,
@@ -57,6 +58,7 @@ class Dataset:
         where: An expression, or pyarrow's list of (column, operator, value). It sees the files'
             columns, selected or not.
         tables: Named arrays for `lookup` and `index_of`.
+        functions: A dict from name to `Function`, which expressions may call.
         limit_files: Keep the first n files.
         missing: For a selected column that some file lacks: "error" or "null".
         storage_options: Given to fsspec.
@@ -81,6 +83,7 @@ class Dataset:
         where: Where | None = None,
         *,
         tables: Mapping[str, Any] | None = None,
+        functions: Mapping[str, Function] | None = None,
         limit_files: int | None = None,
         missing: str = "error",
         storage_options: Mapping[str, Any] | None = None,
@@ -93,6 +96,7 @@ class Dataset:
             columns,
             where,
             tables=tables,
+            functions=functions,
             limit_files=limit_files,
             missing=missing,
             storage_options=storage_options,
@@ -161,13 +165,25 @@ class Dataset:
 
     # New datasets
 
-    def select(self, columns: Columns, *, tables: Mapping[str, Any] | None = None) -> Dataset:
+    def select(
+        self,
+        columns: Columns,
+        *,
+        tables: Mapping[str, Any] | None = None,
+        functions: Mapping[str, Function] | None = None,
+    ) -> Dataset:
         """A dataset of these columns or expressions, over this one's output."""
-        return self._then(to_query(columns, None, tables))
+        return self._then(to_query(columns, None, tables, functions))
 
-    def where(self, expression: Where, *, tables: Mapping[str, Any] | None = None) -> Dataset:
+    def where(
+        self,
+        expression: Where,
+        *,
+        tables: Mapping[str, Any] | None = None,
+        functions: Mapping[str, Function] | None = None,
+    ) -> Dataset:
         """A dataset of the rows for which `expression`, over this one's output, is true."""
-        return self._then(to_query(None, expression, tables))
+        return self._then(to_query(None, expression, tables, functions))
 
     def cache(self, folder: PathLike) -> Dataset:
         """The same rows, decoded once into a file under `folder` that all processes map."""

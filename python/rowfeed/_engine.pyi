@@ -8,9 +8,12 @@ from typing_extensions import Buffer
 _Capsule: TypeAlias = object
 _Path: TypeAlias = str | bytes
 _Progress: TypeAlias = Callable[[str, int, int], object]  # stage, done, total
-# Outputs (name, expression or None), the filter, and the tables.
+# Outputs (name, expression or None), the filter, the tables, and the functions for opening.
 _Query: TypeAlias = tuple[
-    Sequence[tuple[str, str | None]] | None, str | None, Sequence[tuple[str, Array]]
+    Sequence[tuple[str, str | None]] | None,
+    str | None,
+    Sequence[tuple[str, Array]],
+    Sequence[tuple[str, Function]],
 ]
 _MixSources: TypeAlias = Sequence[tuple[str, Dataset, float]]
 _Link: TypeAlias = tuple[str | None, Dataset | _MixSources, int, bool]  # as rf_chain_link
@@ -134,6 +137,14 @@ class Files:
     def survey(self, part: int, parts: int, /) -> bytes: ...
 
 @final
+class Function:
+    """`call` gets a dict of NumPy columns if `dense`, or else the capsules of a struct array."""
+
+    def __new__(
+        cls, call: Callable[[Any], Array], returns: _Capsule, dense: bool, key: str | None, /
+    ) -> Self: ...
+
+@final
 class Dataset:
     def rows(self) -> int: ...
     def row_bytes(self) -> int: ...
@@ -144,6 +155,7 @@ class Dataset:
     def query(
         self, query: _Query, *, threads: int = 0, progress: _Progress | None = None
     ) -> Dataset: ...
+    def with_functions(self, functions: Sequence[tuple[str, Function]], /) -> Dataset: ...
     def cache(
         self, folder: _Path, *, threads: int = 0, progress: _Progress | None = None
     ) -> Dataset: ...

@@ -2,9 +2,10 @@
 
 import importlib
 import inspect
+import sys
 import warnings
 from errno import EACCES, EEXIST, ENOENT, ETIMEDOUT, errorcode
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 
 class Error(Exception):
@@ -154,7 +155,8 @@ def from_status(status: int, message: str, errno: int | None = None) -> Error:
     error = _BY_STATUS.get(status, Error)(message)
     if errno and isinstance(error, OSError):
         error.errno = errno
-    return error
+    functions = sys.modules.get("rowfeed._function_errors")  # Loaded with the first Function.
+    return error if functions is None else cast(Error, functions.with_cause(error))
 
 
 def errno_of(exception: BaseException) -> int:

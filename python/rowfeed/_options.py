@@ -138,11 +138,15 @@ def to_paths(paths: Any) -> tuple[str, ...]:
     return tuple(to_path("A path", path) for path in (paths if several else [paths]))
 
 
-def to_query(columns: Any, where: Any = None, tables: Any = None) -> Query:
+def to_query(columns: Any, where: Any = None, tables: Any = None, functions: Any = None) -> Query:
     if tables is not None and not (isinstance(tables, Mapping) and _all_text(tables)):
         raise InvalidTypeError("tables must be a dict from name to array.")
     frozen = {name: _copied(table) for name, table in (tables or {}).items()}
-    return Query(_outputs(columns), to_expression(where), frozen)
+    if functions is not None:
+        from rowfeed._function import checked_functions  # It imports this module.
+
+        functions = checked_functions(functions)
+    return Query(_outputs(columns), to_expression(where), frozen, functions or {})
 
 
 def _copied(table: Any) -> Any:
@@ -194,6 +198,7 @@ def to_files(
     where: Any = None,
     *,
     tables: Any = None,
+    functions: Any = None,
     limit_files: Any = None,
     missing: Any = "error",
     storage_options: Any = None,
@@ -206,7 +211,7 @@ def to_files(
         raise InvalidTypeError("storage_options must be a dict.")
     return Files(
         paths=to_paths(paths),
-        query=to_query(columns, where, tables),
+        query=to_query(columns, where, tables, functions),
         limit_files=None if limit_files is None else integer("limit_files", limit_files, 0),
         missing=choice("missing", missing, ("error", "null")),
         storage_options=None if storage_options is None else dict(storage_options),

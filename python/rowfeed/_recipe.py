@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rowfeed import _engine
 from rowfeed._convert import to_array
@@ -13,24 +13,41 @@ from rowfeed._progress import Progress
 from rowfeed._store import store_for
 from rowfeed._subsets import Sample, Split
 
+if TYPE_CHECKING:
+    from rowfeed._function import Function
+
 
 @dataclass(frozen=True)
 class Query:
-    """Outputs as (name, expression or None), a filter, and the tables that they look up."""
+    """Outputs as (name, expression or None), a filter, and the tables and functions they use."""
 
     columns: tuple[tuple[str, str | None], ...] | None = None
     where: str | None = None
     tables: Mapping[str, Any] = field(default_factory=dict)
+    functions: Mapping[str, Function] = field(default_factory=dict)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({"functions": {}} | state)  # Pickles of release 0.1 have none.
 
     def for_engine(self) -> _engine._Query:
         tables = [(name, to_array(table, f'table "{name}"')) for name, table in self.tables.items()]
-        return self.columns, self.where, tables
+        return self.columns, self.where, tables, self._udfs()
+
+    def _udfs(self) -> list[tuple[str, _engine.Function]]:
+        return [(name, function._handle) for name, function in self.functions.items()]
 
     def for_readers(self) -> dict[str, Any]:
+        if self.functions:
+            raise InvalidError(
+                "Readers never run a client's code, so a dataset with readers takes no functions. "
+                "Call them in the loader's transform, or open the dataset without readers."
+            )
         columns = None if self.columns is None else [list(output) for output in self.columns]
         return {"columns": columns, "where": self.where, "tables": dict(self.tables)}
 
     def apply(self, handle: _engine.Dataset) -> _engine.Dataset:
+        if self.functions:
+            handle = handle.with_functions(self._udfs())
         with Progress() as progress:
             return handle.query(self.for_engine(), progress=progress)
 

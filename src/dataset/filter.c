@@ -103,8 +103,9 @@ static rf_status cut_pieces(evaluation *job, rf_error *error)
     const int64_t share = total / job->work.threads / PIECES_PER_THREAD;
     /* In a store, a start in mid-chunk may have to fetch all that lies before it. */
     const bool remote = job->dataset->source->kind == RF_SOURCE_STORE;
-    const int64_t piece_rows =
-        remote ? MAX_PIECE_ROWS : rf_clamp(share, MIN_PIECE_ROWS, MAX_PIECE_ROWS);
+    int64_t piece_rows = remote ? MAX_PIECE_ROWS : rf_clamp(share, MIN_PIECE_ROWS, MAX_PIECE_ROWS);
+    if (rf_program_is_expensive(job->dataset->program))
+        piece_rows = rf_clamp(share, 1, MIN_PIECE_ROWS);
     for (int64_t i = 0; i < job->block_count; i++) {
         const int64_t block = job->blocks[i];
         for (size_t k = 0; k < job->candidates[i].count; k++) {

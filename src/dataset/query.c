@@ -40,3 +40,15 @@ rf_status rf_dataset_query(const rf_dataset *dataset, const rf_query *query, con
     *result = made;
     return RF_OK;
 }
+
+rf_status rf_dataset_with_functions(const rf_dataset *dataset, const rf_named_udf *functions,
+                                    size_t count, rf_dataset **result, rf_error *error)
+{
+    const rf_scope scope = {dataset->source->schema, dataset->program, .functions = functions,
+                            .function_count = count};
+    rf_program *program = NULL;
+    RF_TRY(rf_program_compile(&scope, NULL, 0, &program, error));
+    RF_TRY(rf_dataset_with_program(dataset, program, result, error));
+    (*result)->bytes_read = dataset->bytes_read;
+    return RF_OK;
+}

@@ -238,12 +238,30 @@ static rf_status bind_argument(walker *w, const rf_function *function, int index
     return RF_OK;
 }
 
+static rf_status bind_udf(walker *w, const rf_function *function, const rf_syntax *call,
+                          rf_bound_expr *expr)
+{
+    if (call->count == 0)
+        return rf_fail(w->error, RF_INVALID, "%s needs at least one argument.", call->text);
+    rf_bind_context context = context_for(w, call->text, NULL, call->count);
+    context.function = function;
+    RF_TRY(bind_children(w, call, &context.args));
+    RF_TRY(function->bind(&context));
+    expr->node = context.result.node;
+    return RF_OK;
+}
+
 static rf_status bind_call(walker *w, const rf_syntax *call, rf_bound_expr *expr)
 {
+    const rf_function *udf = rf_udf_find(w->symbols->functions, call->text);
+    if (udf)
+        return bind_udf(w, udf, call, expr);
     const rf_function *function = rf_find_function(call->text);
     if (!function || !function->parameters[0]) {
         rf_nearest nearest = {.wanted = call->text};
         rf_offer_functions(&nearest);
+        for (const rf_udf_entry *entry = w->symbols->functions; entry; entry = entry->next)
+            rf_nearest_offer(&nearest, entry->function.name, strlen(entry->function.name));
         rf_error_set(w->error, RF_INVALID, "there is no function \"%.200s\".", call->text);
         return rf_nearest_suggest(&nearest, w->error);
     }
@@ -308,8 +326,11 @@ static rf_status bind_root(walker *w, const rf_syntax *root, bool predicate, rf_
         return rf_refuse(&context, expr, "a boolean for each row");
     if (predicate)
         RF_TRY(rf_convert(&context, expr, rf_type_of(RF_BOOL)));
-    /* Functions work on how a type is stored, so their results claim no more than that. */
-    if (root->kind != RF_SYNTAX_NAME && root->kind != RF_SYNTAX_FIELD)
+    /* Functions work on how a type is stored, so their results claim no more than that. A user's
+     * function declares its type. */
+    const bool is_declared =
+        root->kind == RF_SYNTAX_CALL && rf_udf_find(w->symbols->functions, root->text);
+    if (root->kind != RF_SYNTAX_NAME && root->kind != RF_SYNTAX_FIELD && !is_declared)
         RF_TRY(rf_drop_extensions(&context, expr));
     return rf_broadcast(&context, expr);
 }
@@ -323,7 +344,9 @@ rf_status rf_bind_output(const rf_symbols *symbols, const rf_output *output, boo
     const uint64_t salts =
         rf_hash_bytes(symbols->inherited_draws, output->name, strlen(output->name));
     walker w = {
-        symbols, {symbols->graph, text, symbols->requests, salts, .blamed = -1, symbols->casts_keep_unit}, .error = error};
+        symbols,
+        {symbols->graph, text, symbols->requests, salts, .blamed = -1, symbols->casts_keep_unit},
+        .error = error};
     const rf_syntax *root;
     rf_bound_expr expr = {0};
     rf_status status = rf_parse(text, &w.scratch, &root, error);

@@ -17,6 +17,7 @@ void rf_program_release(const rf_program *program)
     rf_program *counted = (rf_program *)program;
     while (counted && atomic_fetch_sub(&counted->references, 1) == 1) {
         rf_program *upstream = (rf_program *)counted->upstream;
+        rf_udf_release_entries(counted->functions, upstream ? upstream->functions : NULL);
         rf_graph_free(&counted->graph);
         rf_free(counted);
         counted = upstream;
@@ -46,11 +47,16 @@ static rf_status open_symbols(rf_program *program, const rf_scope *scope, rf_are
                             .casts_keep_unit = scope->casts_keep_unit};
     if (scope->upstream) {
         program->upstream = rf_program_retain(scope->upstream);
+        program->functions = scope->upstream->functions;
         symbols->columns = scope->upstream->output_type;
         symbols->upstream = scope->upstream->output_nodes;
         RF_TRY(rf_graph_inherit(&program->graph, &scope->upstream->graph, error));
     }
     RF_TRY(gather_tables(program, scope, error));
+    for (size_t i = 0; i < scope->function_count; i++)
+        RF_TRY(
+            rf_udf_define(&scope->functions[i], &program->graph.arena, &program->functions, error));
+    symbols->functions = program->functions;
     symbols->inherited_draws = program->graph.draw_count;
     symbols->tables = program->tables;
     symbols->table_count = program->table_count;
@@ -173,6 +179,14 @@ uint64_t rf_program_fingerprint(const rf_program *program)
     return key;
 }
 
+uint64_t rf_program_local_key(const rf_program *program)
+{
+    uint64_t key = rf_program_fingerprint(program);
+    for (int32_t i = 0; i < program->call_count; i++)
+        key = rf_derive(key, rf_udf_serial(program->steps[program->calls[i]].node->function));
+    return key;
+}
+
 bool rf_program_draws(const rf_program *program)
 {
     return program->first_draw;
@@ -185,7 +199,17 @@ bool rf_program_is_expensive(const rf_program *program)
 
 bool rf_program_is_named(const rf_program *program)
 {
-    return !program->has_unnamed_function;
+    return !program->first_unnamed;
+}
+
+rf_status rf_program_check_named(const rf_program *program, const char *use, rf_error *error)
+{
+    if (!program->first_unnamed)
+        return RF_OK;
+    return rf_fail(error, RF_INVALID,
+                   "%s could not tell when the function %s changes. Give the function a key, such "
+                   "as key=\"v1\", and change that whenever its results change.",
+                   use, program->first_unnamed->node->function->name);
 }
 
 bool rf_program_spans_batch(const rf_program *program)

@@ -20,6 +20,8 @@ typedef struct rf_scope {
     size_t table_count;
     /* A time that is cast to its own kind stays as it is, as in preprocessors of version 1. */
     bool casts_keep_unit;
+    const rf_named_udf *functions; /* Those of `upstream` are inherited. */
+    size_t function_count;
 } rf_scope;
 
 /* `outputs` NULL: every name in scope. */
@@ -55,8 +57,12 @@ bool rf_program_draws(const rf_program *program);
 /* Whether a row costs microseconds or more, as with users' functions and images, so that a few
  * rows are worth a task of their own. */
 bool rf_program_is_expensive(const rf_program *program);
+/* The fingerprint for this process alone. It also tells apart users' functions with one key. */
+uint64_t rf_program_local_key(const rf_program *program);
 /* Whether its fingerprint means the same in another process, so that results may be stored. */
 bool rf_program_is_named(const rf_program *program);
+/* Fails if it is not. `use` starts the message: "a cache". */
+rf_status rf_program_check_named(const rf_program *program, const char *use, rf_error *error);
 /* Whether an output depends on the other rows that are run with it, as pad(x) does. */
 bool rf_program_spans_batch(const rf_program *program);
 /* Fails if an output draws or spans the batch, and so is not a fact about its row. `use` starts

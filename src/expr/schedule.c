@@ -41,6 +41,8 @@ static rf_status add_step(rf_program *program, const rf_expr_node *node, int32_t
     program->steps[index].args = args;
     program->calls[program->call_count++] = index;
     program->is_expensive |= node->function->expensive;
+    if (rf_udf_lacks_key(node->function) && !program->first_unnamed)
+        program->first_unnamed = &program->steps[index];
     if (node->draw_salt && !program->first_draw)
         program->first_draw = &program->steps[index];
     if (node->function->spans_batch && !program->first_spanning)

@@ -21,6 +21,7 @@ struct rf_program {
     rf_graph graph;             /* Its arena holds everything below. */
     rf_named_node *tables;
     size_t table_count;
+    const rf_udf_entry *functions;
     bool is_predicate;
 
     const rf_type *input_type, *output_type;
@@ -33,8 +34,9 @@ struct rf_program {
     int32_t *calls; /* The steps that have a function. */
     int32_t call_count;
     const rf_expr_step *first_draw,
-        *first_spanning; /* NULL if no call draws, or spans the batch. */
-    bool is_expensive, has_unnamed_function;
+        *first_spanning;               /* NULL if no call draws, or spans the batch. */
+    const rf_expr_step *first_unnamed; /* NULL if each of the user's functions has a key. */
+    bool is_expensive;
 };
 
 /* Finds the steps and the inputs, given the outputs. */

@@ -4,6 +4,7 @@
 
 #include "expr/bind_context.h"
 #include "expr/program.h"
+#include "expr/udf.h"
 
 typedef struct rf_named_node {
     const char *name;
@@ -29,9 +30,10 @@ typedef struct rf_symbols {
     const rf_expr_node *const *upstream; /* The columns' nodes, or NULL if they are the source's. */
     const rf_named_node *tables;
     size_t table_count;
+    const rf_udf_entry *functions;
     struct rf_fit_requests *requests; /* As in rf_binder. */
     size_t inherited_draws;           /* The upstream programs' calls that draw. */
-    bool casts_keep_unit; /* See rf_scope. */
+    bool casts_keep_unit;             /* See rf_scope. */
 } rf_symbols;
 
 /* A failure suggests the nearest name. */

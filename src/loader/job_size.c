@@ -14,7 +14,7 @@ enum {
     READERS_PER_JOB = 16, /* With more, jobs grow, so that each reader gives a run of rows. */
     MOST_JOB_GROWTH = 8,
     BUDGET_PART = 16,
-    LEAST_PART_UNITS = 8
+    LEAST_PART_UNITS = 2
 };
 
 rf_job_size rf_choose_job_size(const rf_link_plan *link, int threads)

@@ -252,7 +252,7 @@ static rf_status set_program(rf_input *input, rf_error *error)
     rf_program_release(batch_stage);
     input->computation =
         (rf_computation){row_stage, options->type, options->dense, .skips = options->skips};
-    input->program_key = rf_program_fingerprint(row_stage);
+    input->program_key = rf_program_local_key(row_stage);
     const double rows = (double)input->blocks.starts[input->blocks.count];
     const double units = (double)rf_max(1, rf_order_size(&input->order));
     const double output_bytes = rows / units * (double)input->costs->output_bytes;

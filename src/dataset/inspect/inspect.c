@@ -186,7 +186,8 @@ static rf_status describe(report *out, const rf_dataset_options *options, rf_err
 {
     const rf_query *query = &options->query;
     const rf_scope scope = {out->files->source.schema, .tables = query->tables,
-                            .table_count = query->table_count};
+                            .table_count = query->table_count, .functions = options->functions,
+                            .function_count = options->function_count};
     rf_program *program = NULL;
     if (query->columns)
         RF_TRY(rf_program_compile(&scope, query->columns, query->column_count, &program, error));

@@ -290,6 +290,7 @@ rf_status rf_dataset_cache(const rf_dataset *dataset, const char *folder, const 
 {
     RF_TRY(rf_check_readable(dataset, "cache", error));
     RF_TRY(rf_program_check_per_row(rf_dataset_program(dataset), "a cache", error));
+    RF_TRY(rf_program_check_named(dataset->program, "a cache", error));
     caching job = {.dataset = dataset, .work = work};
     rf_status status = name_files(&job, folder, error);
     if (status == RF_OK)

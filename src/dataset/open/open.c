@@ -84,12 +84,18 @@ static rf_status read_index(opening *job, rf_error *error)
     return parsed == RF_DAMAGED ? RF_OK : parsed;
 }
 
+/* Whether there is a filter whose result an index may keep. */
+static bool has_named_filter(const opening *job)
+{
+    return job->filter.tested && rf_program_is_named(job->filter.tested->program);
+}
+
 static rf_status write_index(opening *job, rf_error *error)
 {
     const rf_record_contents contents = {.files = job->files,
                                          .parts = 1,
                                          .footers = true,
-                                         .kept = job->kept,
+                                         .kept = has_named_filter(job) ? job->kept : NULL,
                                          .earlier = &job->records[INDEX],
                                          .spent_key = job->filter.key};
     rf_bytes bytes = {0};
@@ -164,7 +170,8 @@ static rf_status compile(opening *job, rf_error *error)
     RF_TRY(rf_files_complete(job->files, job->options, error));
     RF_TRY(rf_selection_whole(source, &job->all_rows, error));
     const rf_scope scope = {source->schema, .tables = query->tables,
-                            .table_count = query->table_count};
+                            .table_count = query->table_count, .functions = job->options->functions,
+                            .function_count = job->options->function_count};
     RF_TRY(rf_program_compile(&scope, query->columns, query->column_count, &job->program, error));
     if (!query->where)
         return RF_OK;
@@ -174,7 +181,7 @@ static rf_status compile(opening *job, rf_error *error)
         const rf_status status =
             rf_record_give_masks(&job->records[i], job->files, &job->filter, &found, error);
         RF_TRY(judge_record(job, i, status, error));
-        job->index_is_stale |= i == INDEX && !found;
+        job->index_is_stale |= i == INDEX && !found && has_named_filter(job);
     }
     return RF_OK;
 }
