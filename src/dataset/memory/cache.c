@@ -1,8 +1,9 @@
 /* Finding a dataset's cache, or building it once however many processes ask at the same time.
  *
- * The cache is written as a hidden draft and renamed when it is whole. The draft is also the lock:
- * whoever holds its flock may write, rename or remove it. The system drops the lock when its holder
- * dies, so the draft of a killed builder is simply taken over or removed. */
+ * The cache is written as a hidden draft and renamed when it is whole. Builders take turns by the
+ * flock of an empty file, which the system drops when its holder dies. That only saves work: a file
+ * system may have no locks, or locks that other machines do not see. So each builder has a draft of
+ * its own, and one that finds another's cache in place gives way. */
 #include <assert.h>
 #include <dirent.h>
 #include <errno.h>
@@ -19,11 +20,17 @@
 #include "dataset/memory/cache_file.h"
 #include "dataset/parallel_scan.h"
 #include "io/output.h"
+#include "io/path.h"
 
 #define DRAFT_PREFIX ".rowfeed-"
 #define DRAFT_SUFFIX ".draft"
 
-enum { NAME_ROOM = 80, POLL_NANOSECONDS = 20 * 1000 * 1000, DIGEST_ROWS = 1 << 18 };
+enum {
+    NAME_ROOM = 80,
+    POLL_NANOSECONDS = 20 * 1000 * 1000,
+    IDLE_SECONDS = 600,
+    DIGEST_ROWS = 1 << 18
+};
 
 /* ---- The key ---- */
 
@@ -78,8 +85,8 @@ typedef struct caching {
     const rf_work *work;
     uint64_t key;
     const char *folder;
-    char *path, *draft_path;
-    size_t path_room;
+    char *path, *lock_path, *draft_path;
+    bool has_tried; /* To build. */
     rf_arena arena;
 } caching;
 
@@ -153,6 +160,7 @@ static void close_draft(int descriptor)
     close(descriptor);
 }
 
+/* Also true of a lock file. */
 static bool is_draft(const char *name)
 {
     const size_t length = strlen(name);
@@ -160,31 +168,38 @@ static bool is_draft(const char *name)
            strcmp(name + length - strlen(DRAFT_SUFFIX), DRAFT_SUFFIX) == 0;
 }
 
-/* Removes what killed builders left. A failure only leaves it there. */
-static void remove_stale_drafts(const caching *job)
+/* Removes what killed builders left. A failure only leaves it there. Until this cache exists, a
+ * recent draft of it is spared, since another machine may be about to finish it. */
+static void remove_stale_drafts(const caching *job, bool exists)
 {
     DIR *folder = opendir(job->folder);
     if (!folder)
         return;
-    const char *own = strrchr(job->draft_path, '/') + 1;
+    const char *lock = rf_path_last(job->lock_path);
     const int parent = dirfd(folder);
     for (const struct dirent *entry; parent >= 0 && (entry = readdir(folder));) {
         const char *name = entry->d_name;
-        if (!is_draft(name) || strcmp(name, own) == 0)
+        const bool same_key = strncmp(name, lock, strlen(lock) - strlen(DRAFT_SUFFIX)) == 0;
+        if (!is_draft(name) || strcmp(name, lock) == 0 || (exists && !same_key))
             continue;
         const int descriptor = openat(parent, name, O_RDWR | O_CLOEXEC | O_NOFOLLOW);
         if (descriptor < 0)
             continue;
-        if (flock(descriptor, LOCK_EX | LOCK_NB) == 0 && is_still_named(descriptor, parent, name))
+        struct stat info;
+        const bool spared = same_key && !exists && fstat(descriptor, &info) == 0 &&
+                            info.st_mtime > time(NULL) - IDLE_SECONDS;
+        if (!spared && flock(descriptor, LOCK_EX | LOCK_NB) == 0 &&
+            is_still_named(descriptor, parent, name))
             unlinkat(parent, name, 0);
         close_draft(descriptor);
     }
     closedir(folder);
 }
 
-static rf_status create_draft(const caching *job, int *descriptor, rf_error *error)
+static rf_status create_file(const caching *job, const char *path, int flags, int *descriptor,
+                             rf_error *error)
 {
-    *descriptor = open(job->draft_path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0666);
+    *descriptor = open(path, O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW | flags, 0666);
     if (*descriptor >= 0)
         return RF_OK;
     const rf_status status = rf_fail_errno(error, errno, "create a cache", job->folder);
@@ -193,28 +208,16 @@ static rf_status create_draft(const caching *job, int *descriptor, rf_error *err
     return status;
 }
 
-/* On a file system without locks, each process builds under a name of its own. */
-static rf_status create_private_draft(caching *job, int *descriptor, rf_error *error)
-{
-    const uint64_t name = rf_derive(rf_derive(job->key, (uint64_t)getpid()), (uint64_t)rf_now());
-    snprintf(job->draft_path, job->path_room, "%s/" DRAFT_PREFIX "%016llx" DRAFT_SUFFIX,
-             job->folder, (unsigned long long)name);
-    return create_draft(job, descriptor, error);
-}
-
-/* Polls, so that the wait can be cancelled. */
-static rf_status lock_draft(caching *job, int *descriptor, rf_error *error)
+/* Polls, so that the wait can be cancelled. Without locks, it is everybody's turn. */
+static rf_status await_turn(const caching *job, int *lock, rf_error *error)
 {
     for (;;) {
-        RF_TRY(create_draft(job, descriptor, error));
-        const int number = flock(*descriptor, LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
-        if (number == 0 && is_still_named(*descriptor, AT_FDCWD, job->draft_path))
+        RF_TRY(create_file(job, job->lock_path, 0, lock, error));
+        const int number = flock(*lock, LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
+        if (number == 0 ? is_still_named(*lock, AT_FDCWD, job->lock_path)
+                        : number != EWOULDBLOCK && number != EINTR)
             return RF_OK;
-        close_draft(*descriptor);
-        if (number != 0 && number != EWOULDBLOCK && number != EINTR) {
-            unlink(job->draft_path);
-            return create_private_draft(job, descriptor, error);
-        }
+        close_draft(*lock);
         RF_TRY(rf_report(job->work, "waiting for another process to build the cache", 0, 0, error));
         nanosleep(&(struct timespec){.tv_nsec = POLL_NANOSECONDS}, NULL);
     }
@@ -229,29 +232,43 @@ static uint64_t stamp_of(const char *path)
     return rf_derive(rf_derive(info.st_ino, (uint64_t)info.st_size), (uint64_t)info.st_ctime);
 }
 
-static rf_status write_draft(const caching *job, int descriptor, rf_error *error)
+/* Succeeds with nothing `*built` if another machine was first, or took the draft for a stale one.
+ * A cache that is in place may be mapped there, and replacing it would end that process. */
+static rf_status write_draft(const caching *job, uint64_t stamp, bool *built, rf_error *error)
 {
-    if (ftruncate(descriptor, 0) != 0)
-        return rf_fail_errno(error, errno, "write the cache", job->path);
-    remove_stale_drafts(job);
+    int descriptor;
+    RF_TRY(create_file(job, job->draft_path, O_EXCL, &descriptor, error));
+    (void)flock(descriptor, LOCK_EX | LOCK_NB);
     const rf_cache_file file = {descriptor, job->path, job->key};
-    RF_TRY(rf_cache_write(&file, job->dataset, job->work, error));
-    if (rename(job->draft_path, job->path) != 0)
-        return rf_fail_errno(error, errno, "write the cache", job->path);
-    return RF_OK;
+    rf_status status = rf_cache_write(&file, job->dataset, job->work, error);
+    if (status == RF_OK && stamp_of(job->path) == stamp) {
+        *built = rename(job->draft_path, job->path) == 0;
+        status = *built ? RF_OK : rf_fail_errno(error, errno, "write the cache", job->path);
+    }
+    if (status != RF_CANCELLED && access(job->draft_path, F_OK) != 0 && errno == ENOENT)
+        status = RF_OK;
+    unlink(job->draft_path);
+    close_draft(descriptor);
+    return status;
 }
 
 /* Builds the cache, unless another process has replaced the one with `stamp` in the meantime. */
 static rf_status build(caching *job, uint64_t stamp, bool *built, rf_error *error)
 {
-    int descriptor;
+    int lock;
     RF_TRY(rf_make_folder(job->folder, error));
-    RF_TRY(lock_draft(job, &descriptor, error));
-    *built = stamp_of(job->path) == stamp;
-    const rf_status status = *built ? write_draft(job, descriptor, error) : RF_OK;
-    if (!*built || status != RF_OK)
-        unlink(job->draft_path);
-    close_draft(descriptor);
+    RF_TRY(await_turn(job, &lock, error));
+    rf_status status = RF_OK;
+    if (stamp_of(job->path) == stamp) {
+        if (!job->has_tried) /* Or two machines could go on removing each other's. */
+            remove_stale_drafts(job, false);
+        job->has_tried = true;
+        status = write_draft(job, stamp, built, error);
+    }
+    if (*built)
+        remove_stale_drafts(job, true);
+    unlink(job->lock_path);
+    close_draft(lock);
     return status;
 }
 
@@ -262,15 +279,17 @@ static rf_status name_files(caching *job, const char *folder, rf_error *error)
                        "a cache is mapped into memory, so it needs the name of a local folder.");
     RF_TRY(rf_locate(folder, &job->arena, &job->folder, error));
     RF_TRY(make_key(job->dataset, job->work, &job->key, error));
-    job->path_room = strlen(job->folder) + NAME_ROOM;
-    job->path = rf_arena_alloc(&job->arena, job->path_room, 1);
-    job->draft_path = rf_arena_alloc(&job->arena, job->path_room, 1);
-    if (!job->path || !job->draft_path)
+    const size_t room = strlen(job->folder) + NAME_ROOM;
+    if (!(job->path = rf_arena_alloc(&job->arena, room, 3)))
         return rf_out_of_memory(error);
-    const unsigned long long key = job->key;
-    snprintf(job->path, job->path_room, "%s/rowfeed-%016llx.cache", job->folder, key);
-    snprintf(job->draft_path, job->path_room, "%s/" DRAFT_PREFIX "%016llx" DRAFT_SUFFIX,
-             job->folder, key);
+    job->lock_path = job->path + room;
+    job->draft_path = job->lock_path + room;
+    const unsigned long long key = job->key,
+                             own = rf_derive((uint64_t)rf_now(), (uint64_t)getpid());
+    snprintf(job->path, room, "%s/rowfeed-%016llx.cache", job->folder, key);
+    snprintf(job->lock_path, room, "%s/" DRAFT_PREFIX "%016llx" DRAFT_SUFFIX, job->folder, key);
+    snprintf(job->draft_path, room, "%s/" DRAFT_PREFIX "%016llx-%016llx" DRAFT_SUFFIX, job->folder,
+             key, own);
     return RF_OK;
 }
 

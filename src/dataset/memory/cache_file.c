@@ -1,8 +1,4 @@
-/* A header, then batches in the order that they were finished, then a directory.
- *
- * A batch is the buffers of a table, depth first, each padded to ALIGNMENT. Its entry in the
- * directory is a batch_entry and a node_entry for each level of each column, from which the
- * buffers' places follow. So opening touches no row. All three parts have checksums.
+/* Opening a large file touches no row.
  *
  * The file is written with pwrite and has no holes, so a full disk is an error, never a signal. */
 #include "dataset/memory/cache_file.h"
@@ -15,44 +11,23 @@
 #include <unistd.h>
 
 #include "base/crc.h"
+#include "column/invariants.h"
+#include "dataset/memory/cache_layout.h"
 #include "dataset/parallel_scan.h"
 
 /* Opening reads all of a smaller file; a larger one only if it was touched since it was written. */
 #define ALWAYS_CHECKED_BYTES RF_GIB
 
-enum { ALIGNMENT = 16, CHECK_STEP_BYTES = 256 * 1024 };
-
 static const char MAGIC[8] = {'r', 'o', 'w', 'f', 'e', 'e', 'd', 'C'};
-
-typedef struct header {
-    char magic[8];
-    uint64_t version, key;
-    int64_t directory_offset, directory_size;
-    int64_t modified; /* The second that the file's time was set to. */
-    int64_t row_bytes, output_bytes, scan_bytes, paused_bytes, seek_bytes, encoded_bytes;
-    int64_t padding;
-    uint32_t directory_crc, header_crc;
-} header;
-
-_Static_assert(sizeof(header) % ALIGNMENT == 0, "batches follow the header");
-
-typedef struct batch_entry {
-    int64_t first, offset, size, crc;
-} batch_entry;
-
-typedef struct node_entry {
-    int64_t length;
-    int64_t sizes[3]; /* Of the validity, the offsets and the values. */
-} node_entry;
 
 static int64_t padded(int64_t size)
 {
-    return rf_ceil_div(size, ALIGNMENT) * ALIGNMENT;
+    return rf_ceil_div(size, RF_CACHE_ALIGNMENT) * RF_CACHE_ALIGNMENT;
 }
 
-static uint32_t header_crc(const header *head)
+static uint32_t header_crc(const rf_cache_header *head)
 {
-    return rf_crc32(0, head, offsetof(header, header_crc));
+    return rf_crc32(0, head, offsetof(rf_cache_header, header_crc));
 }
 
 /* ---- Writing ---- */
@@ -92,7 +67,7 @@ static rf_status lay_out(const rf_column *column, rf_builder *nodes, rf_buffer *
     const rf_type *type = column->type;
     const int64_t length = column->length;
     const rf_buffer *buffers[] = {&column->valid, &column->offsets, &column->values};
-    const node_entry node = {
+    const rf_cache_node node = {
         length,
         {rf_column_null_count(column) ? length : 0,
          rf_has_offsets(type) && length ? (length + 1) * (int64_t)sizeof(int64_t) : 0,
@@ -103,7 +78,7 @@ static rf_status lay_out(const rf_column *column, rf_builder *nodes, rf_buffer *
             continue;
         const int64_t end = *size + padded(node.sizes[i]);
         RF_TRY(rf_buffer_reserve(bytes, (size_t)end, (size_t)*size, error));
-        memset(bytes->data + end - ALIGNMENT, 0, ALIGNMENT);
+        memset(bytes->data + end - RF_CACHE_ALIGNMENT, 0, RF_CACHE_ALIGNMENT);
         memcpy(bytes->data + *size, buffers[i]->data, (size_t)node.sizes[i]);
         *size = end;
     }
@@ -115,10 +90,10 @@ static rf_status lay_out(const rf_column *column, rf_builder *nodes, rf_buffer *
 static rf_status write_batch(void *context, int64_t first, rf_column *table, rf_error *error)
 {
     writing *job = context;
-    batch_entry batch = {.first = first};
+    rf_cache_batch batch = {.first = first};
     rf_builder nodes = {0};
     rf_buffer bytes = {0};
-    const int64_t padding = (int64_t)3 * ALIGNMENT * table->type->field_count;
+    const int64_t padding = (int64_t)3 * RF_CACHE_ALIGNMENT * table->type->field_count;
     rf_status status =
         rf_buffer_reserve(&bytes, (size_t)(rf_column_bytes(table) + padding), 0, error);
     if (status == RF_OK)
@@ -145,18 +120,19 @@ static rf_status write_ends(const writing *job, const rf_costs *costs, rf_error 
     const rf_cache_file *file = job->file;
     if (job->directory.failed)
         return rf_out_of_memory(error);
-    header head = {.version = RF_CACHE_VERSION,
-                   .key = file->key,
-                   .directory_offset = job->end,
-                   .directory_size = (int64_t)job->directory.size,
-                   .modified = time(NULL) - 2, /* Past, so that any later write changes it. */
-                   .row_bytes = costs->row_bytes,
-                   .output_bytes = costs->output_bytes,
-                   .scan_bytes = costs->scan_bytes,
-                   .paused_bytes = costs->paused_bytes,
-                   .seek_bytes = costs->seek_bytes,
-                   .encoded_bytes = costs->encoded_bytes,
-                   .directory_crc = rf_crc32(0, job->directory.data, job->directory.size)};
+    rf_cache_header head = {.version = RF_CACHE_VERSION,
+                            .key = file->key,
+                            .directory_offset = job->end,
+                            .directory_size = (int64_t)job->directory.size,
+                            .modified =
+                                time(NULL) - 2, /* Past, so that any later write changes it. */
+                            .row_bytes = costs->row_bytes,
+                            .output_bytes = costs->output_bytes,
+                            .scan_bytes = costs->scan_bytes,
+                            .paused_bytes = costs->paused_bytes,
+                            .seek_bytes = costs->seek_bytes,
+                            .encoded_bytes = costs->encoded_bytes,
+                            .directory_crc = rf_crc32(0, job->directory.data, job->directory.size)};
     memcpy(head.magic, MAGIC, sizeof MAGIC);
     head.header_crc = header_crc(&head);
     RF_TRY(write_at(file, job->directory.data, head.directory_size, job->end, error));
@@ -174,7 +150,8 @@ rf_status rf_cache_write(const rf_cache_file *file, const rf_dataset *dataset, c
 {
     const rf_costs *costs;
     RF_TRY(rf_dataset_costs(dataset, &costs, error));
-    writing job = {.file = file, .mutex = PTHREAD_MUTEX_INITIALIZER, .end = sizeof(header)};
+    writing job = {
+        .file = file, .mutex = PTHREAD_MUTEX_INITIALIZER, .end = sizeof(rf_cache_header)};
     const rf_parallel_scan_options options = {.outputs = true, .stage = "caching", .work = work};
     rf_status status = rf_parallel_scan(dataset, &options, write_batch, &job, error);
     if (status == RF_OK)
@@ -188,7 +165,8 @@ rf_status rf_cache_write(const rf_cache_file *file, const rf_dataset *dataset, c
 
 typedef struct reading {
     const rf_cache_file *file;
-    header head;
+    rf_memory_table *memory;
+    rf_cache_header head;
     rf_buffer directory, mapping;
     int64_t entry_size; /* Of a batch and its nodes. */
 } reading;
@@ -222,15 +200,25 @@ static int64_t count_nodes(const rf_type *type)
     return count;
 }
 
+static bool has_sound_costs(const rf_cache_header *head)
+{
+    const int64_t costs[] = {head->row_bytes,    head->output_bytes, head->scan_bytes,
+                             head->paused_bytes, head->seek_bytes,   head->encoded_bytes};
+    for (size_t i = 0; i < RF_COUNT_OF(costs); i++)
+        if (costs[i] < 0 || costs[i] > RF_COST_LIMIT)
+            return false;
+    return true;
+}
+
 static rf_status read_ends(reading *job, int64_t file_size, rf_error *error)
 {
-    const header *head = &job->head;
+    const rf_cache_header *head = &job->head;
     RF_TRY(read_at(job->file, &job->head, sizeof *head, 0, error));
     if (memcmp(head->magic, MAGIC, sizeof MAGIC) != 0 || head->header_crc != header_crc(head) ||
         head->version != RF_CACHE_VERSION || head->key != job->file->key ||
         head->directory_offset < (int64_t)sizeof *head || head->directory_offset > file_size ||
         head->directory_size != file_size - head->directory_offset ||
-        head->directory_size % job->entry_size != 0)
+        head->directory_size % job->entry_size != 0 || !has_sound_costs(head))
         return damaged(job->file, error);
     RF_TRY(rf_buffer_reserve(&job->directory, (size_t)head->directory_size, 0, error));
     RF_TRY(read_at(job->file, job->directory.data, head->directory_size, head->directory_offset,
@@ -240,28 +228,9 @@ static rf_status read_ends(reading *job, int64_t file_size, rf_error *error)
     return RF_OK;
 }
 
-static const batch_entry *batch_at(const reading *job, int64_t index)
+static const rf_cache_batch *batch_at(const reading *job, int64_t index)
 {
-    return (const batch_entry *)(job->directory.data + index * job->entry_size);
-}
-
-/* Reads instead of touching the mapping, so that the process does not seem to grow. */
-static rf_status check_batch(void *context, int64_t index, int worker, rf_error *error)
-{
-    (void)worker;
-    const reading *job = context;
-    const batch_entry *batch = batch_at(job, index);
-    rf_buffer bytes = {0};
-    uint32_t crc = 0;
-    rf_status status = rf_buffer_reserve(&bytes, CHECK_STEP_BYTES, 0, error);
-    for (int64_t done = 0; status == RF_OK && done < batch->size; done += CHECK_STEP_BYTES) {
-        const int64_t size = rf_min(CHECK_STEP_BYTES, batch->size - done);
-        status = read_at(job->file, bytes.data, size, batch->offset + done, error);
-        if (status == RF_OK)
-            crc = rf_crc32(crc, bytes.data, (size_t)size);
-    }
-    rf_buffer_release(&bytes);
-    return status == RF_OK && crc != batch->crc ? damaged(job->file, error) : status;
+    return (const rf_cache_batch *)(job->directory.data + index * job->entry_size);
 }
 
 typedef struct mapping {
@@ -290,59 +259,113 @@ static rf_status map_rows(reading *job, rf_error *error)
     return rf_fail_errno(error, number, "map the cache", job->file->path);
 }
 
-/* Points a column at the bytes from `*offset` on. False if it does not fit the file. */
-static bool attach(const reading *job, const node_entry **next, int64_t *offset, rf_column *column)
+/* Whether the sizes are those that lay_out gives a column of this type and length. */
+static bool has_sound_sizes(const rf_cache_node *node, const rf_type *type)
 {
-    const node_entry *node = (*next)++;
+    const rf_int128 length = node->length;
+    const rf_int128 offsets = rf_has_offsets(type) && length ? (length + 1) * sizeof(int64_t) : 0;
+    return length >= 0 && length <= RF_MAX_ROWS &&
+           (node->sizes[0] == 0 || node->sizes[0] == length) && node->sizes[1] == offsets &&
+           (rf_is_bytes(type) ? node->sizes[2] >= 0 : node->sizes[2] == length * type->width);
+}
+
+/* The bytes of a batch, and how far its nodes have been taken. */
+typedef struct batch_walk {
+    const rf_buffer *owner;
+    uint8_t *at, *end;
+    const rf_cache_node *node;
+    bool checks_rows;
+} batch_walk;
+
+/* Points a column at the next bytes. False if they cannot be such a column. */
+static bool attach(batch_walk *walk, rf_column *column)
+{
+    const rf_cache_node *node = walk->node++;
+    const rf_type *type = column->type;
     rf_buffer *buffers[] = {&column->valid, &column->offsets, &column->values};
+    if (!has_sound_sizes(node, type))
+        return false;
     column->length = node->length;
     for (size_t i = 0; i < RF_COUNT_OF(buffers); i++) {
         const int64_t size = node->sizes[i];
-        if (size < 0 || *offset < 0 || size > job->head.directory_offset - *offset)
+        if (size > walk->end - walk->at)
             return false;
         if (size > 0 || buffers[i] == &column->values) {
             rf_buffer_release(buffers[i]);
-            *buffers[i] = rf_buffer_within(&job->mapping, job->mapping.data + *offset);
+            *buffers[i] = rf_buffer_within(walk->owner, walk->at);
         }
-        *offset += padded(size);
+        walk->at += padded(size);
     }
-    for (int32_t i = 0; i < column->type->field_count; i++)
-        if (!attach(job, next, offset, &column->children[i]))
+    for (int32_t i = 0; i < type->field_count; i++)
+        if (!attach(walk, &column->children[i]))
             return false;
-    return true;
+    return rf_level_has_items(column) &&
+           (!walk->checks_rows || rf_level_is_sound(column, node->sizes[2]));
 }
 
-static rf_status add_batch(const reading *job, const batch_entry *batch, rf_memory_table *memory,
-                           rf_error *error)
+/* The caller frees `table`, also after a failure. */
+static rf_status view_batch(const reading *job, const rf_cache_batch *batch, const rf_buffer *owner,
+                            uint8_t *bytes, bool checks_rows, rf_column *table, rf_error *error)
 {
-    const node_entry *nodes = (const node_entry *)(batch + 1);
-    int64_t offset = batch->offset;
+    batch_walk walk = {owner, .node = (const rf_cache_node *)(batch + 1),
+                       .checks_rows = checks_rows};
+    walk.at = bytes;
+    walk.end = bytes + batch->size;
+    RF_TRY(rf_column_init(table, job->memory->source.schema, error));
+    return attach(&walk, table) ? RF_OK : damaged(job->file, error);
+}
+
+/* Reads instead of touching the mapping, so that the process does not seem to grow. */
+static rf_status check_batch(void *context, int64_t index, int worker, rf_error *error)
+{
+    (void)worker;
+    const reading *job = context;
+    const rf_cache_batch *batch = batch_at(job, index);
+    rf_buffer bytes = {0};
     rf_column table = {0};
-    rf_status status = rf_column_init(&table, memory->source.schema, error);
+    rf_status status = rf_buffer_reserve(&bytes, (size_t)batch->size + 1, 0, error);
     if (status == RF_OK)
-        status = attach(job, &nodes, &offset, &table)
-                     ? rf_memory_table_add(memory, batch->first, &table, error)
+        status = read_at(job->file, bytes.data, batch->size, batch->offset, error);
+    if (status == RF_OK)
+        status = rf_crc32(0, bytes.data, (size_t)batch->size) == batch->crc
+                     ? view_batch(job, batch, &bytes, bytes.data, true, &table, error)
                      : damaged(job->file, error);
+    rf_column_free(&table);
+    rf_buffer_release(&bytes);
+    return status;
+}
+
+static rf_status add_batch(const reading *job, const rf_cache_batch *batch, rf_error *error)
+{
+    const int64_t end = job->head.directory_offset;
+    if (batch->offset < 0 || batch->offset > end || batch->size < 0 ||
+        batch->size > end - batch->offset ||
+        (batch->offset | batch->size) % RF_CACHE_ALIGNMENT != 0)
+        return damaged(job->file, error);
+    rf_column table = {0};
+    rf_status status = view_batch(job, batch, &job->mapping, job->mapping.data + batch->offset,
+                                  false, &table, error);
+    if (status == RF_OK)
+        status = rf_memory_table_add(job->memory, batch->first, &table, error);
     rf_column_free(&table);
     return status;
 }
 
-static rf_status read_file(reading *job, bool is_new, const rf_work *work, rf_memory_table *memory,
-                           rf_error *error)
+static rf_status read_file(reading *job, bool is_new, const rf_work *work, rf_error *error)
 {
     struct stat info;
     if (fstat(job->file->descriptor, &info) != 0)
         return rf_fail_errno(error, errno, "read the cache", job->file->path);
     RF_TRY(read_ends(job, info.st_size, error));
     const int64_t batches = job->head.directory_size / job->entry_size;
-    if (!is_new && (info.st_size <= ALWAYS_CHECKED_BYTES || info.st_mtime != job->head.modified))
-        RF_TRY(rf_parallel_for(batches, check_batch, job, work, "checking the cache", error));
     RF_TRY(map_rows(job, error));
     for (int64_t i = 0; i < batches; i++)
-        RF_TRY(add_batch(job, batch_at(job, i), memory, error));
-    const rf_source *source = &memory->source;
+        RF_TRY(add_batch(job, batch_at(job, i), error));
+    if (!is_new && (info.st_size <= ALWAYS_CHECKED_BYTES || info.st_mtime != job->head.modified))
+        RF_TRY(rf_parallel_for(batches, check_batch, job, work, "checking the cache", error));
+    const rf_source *source = &job->memory->source;
     const rf_status status =
-        rf_memory_table_seal(memory, source->group_starts[source->group_count], error);
+        rf_memory_table_seal(job->memory, source->group_starts[source->group_count], error);
     return status == RF_DAMAGED ? damaged(job->file, error) : status;
 }
 
@@ -351,9 +374,10 @@ rf_status rf_cache_map(const rf_cache_file *file, bool is_new, const rf_work *wo
 {
     const int64_t nodes = count_nodes(memory->source.schema);
     reading job = {.file = file,
+                   .memory = memory,
                    .entry_size =
-                       (int64_t)sizeof(batch_entry) + nodes * (int64_t)sizeof(node_entry)};
-    const rf_status status = read_file(&job, is_new, work, memory, error);
+                       (int64_t)sizeof(rf_cache_batch) + nodes * (int64_t)sizeof(rf_cache_node)};
+    const rf_status status = read_file(&job, is_new, work, error);
     *costs = (rf_costs){.row_bytes = job.head.row_bytes,
                         .output_bytes = job.head.output_bytes,
                         .scan_bytes = job.head.scan_bytes,

@@ -182,10 +182,29 @@ def test_a_killed_builder_leaves_nothing_in_the_way(data: Path, folder: Path) ->
     with heir:
         assert hear(heir) == "building"
         rf.Dataset(data, where="id = 1").cache(folder)
-        assert len(files_in(folder)) == 2  # A draft in use is left alone.
+        assert len(files_in(folder)) == 3  # A draft in use is left alone, and so is its lock.
         heir.kill()
     rf.Dataset(data, where="id = 2").cache(folder)
     assert [path.suffix for path in files_in(folder)] == [".cache", ".cache"]
+
+
+@pytest.mark.parametrize("flock", ["return 0", "errno = ENOLCK; return -1"], ids=["local", "none"])
+def test_builders_that_see_no_lock_of_each_other(data, folder, tmp_path, monkeypatch, flock):
+    """As on several machines whose file system keeps each one's locks apart, or has none."""
+    source = f"#include <errno.h>\nint flock(int file, int operation) {{ {flock}; }}"
+    compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "flock.so"]
+    subprocess.run(compiler, input=source, text=True, check=True)
+    monkeypatch.setenv("LD_PRELOAD", str(tmp_path / "flock.so"))
+    builders = [start_builder(data, folder) for _ in range(3)]
+    for builder in builders:
+        assert [hear(builder), hear(builder)] == ["ready", "building"]
+    versions = set()
+    for builder in builders:
+        assert builder.communicate("\n", timeout=60)[0].split() == ["4999950000"]
+        (cache,) = folder.glob("*.cache")
+        versions.add((cache.stat().st_ino, cache.stat().st_ctime_ns))
+    assert len(versions) == 1, "a cache that others had mapped was written to or replaced"
+    assert files_in(folder) == [cache]
 
 
 def test_waiting_for_a_builder_can_be_interrupted(data: Path, folder: Path) -> None:
