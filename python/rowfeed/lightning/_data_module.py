@@ -70,6 +70,15 @@ class DataModule(LightningDataModule):
                 LightningDataModule.val_dataloader, self
             )
 
+    def __str__(self) -> str:
+        """Lightning's own makes every loader, which would open the data and fit to it."""
+        stages = [
+            f"{name}{'' if key is None else f'[{key!r}]'}={part!r}"
+            for name, parts in self._sources.items()
+            for key, part in parts.items()
+        ]
+        return f"{type(self).__name__}({', '.join(stages)})"
+
     def setup(self, stage: str | None = None) -> None:
         if stage is None:
             for name in self._sources:

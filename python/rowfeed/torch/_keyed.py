@@ -13,7 +13,7 @@ from rowfeed._errors import ColumnError, InvalidError, MissingPackageError
 
 
 def keyed_jagged(
-    batch: Mapping[str, Any], names: Iterable[str], *, weights: Iterable[str] | None = None
+    batch: Mapping[str, Any], names: Iterable[str], weights: Iterable[str] | None = None
 ) -> Any:
     """The columns `names` as one `torchrec.KeyedJaggedTensor`, on the batch's device.
 

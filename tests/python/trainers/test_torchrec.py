@@ -49,7 +49,7 @@ def test_against_torchrec(ds):
 
     table = torchrec.EmbeddingBagConfig(10, 4, name="seen", feature_names=["history"])
     bags = torchrec.EmbeddingBagCollection([table], is_weighted=True)
-    pooled = bags(keyed_jagged(batch, ["history"], weights=["shares"]))["history"]
+    pooled = bags(keyed_jagged(batch, ["history"], ["shares"]))["history"]
     vectors = bags.embedding_bags["seen"].weight
     assert torch.allclose(pooled[0], 0.5 * vectors[1] + 0.25 * vectors[2] + 2 * vectors[3])
 
