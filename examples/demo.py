@@ -70,7 +70,7 @@ def train(folder):
             "ids": f"stack({ids})",
         },
     )
-    loader = rf.Loader(dataset, batch_size=8192, shuffle=True)
+    loader = rf.Loader(dataset, global_batch_size=8192, shuffle=True)
     print(f"Training on {len(dataset):,} rows in {len(dataset.files)} files under {folder}")
 
     model, rows, start = ClickModel(), 0, time.perf_counter()

@@ -58,7 +58,7 @@ def main(folder):
 
     weights = np.zeros((BINS, COMPOUNDS), np.float32)
     print(f"untrained: validation accuracy {accuracy(weights, valid):.3f}")
-    loader = rf.Loader(train, batch_size=128, shuffle="global")
+    loader = rf.Loader(train, global_batch_size=128, shuffle="global")
     for epoch in range(EPOCHS):
         for batch in loader:
             errors = np.exp(batch.x @ weights)

@@ -49,7 +49,7 @@ static rf_loader *open_loader(const char *path)
 
     rf_loader_options options;
     rf_loader_defaults(&options);
-    options.batch_size = 256;
+    options.global_batch_size = 256;
     options.shuffle = RF_SHUFFLE_WINDOW;
     options.epochs = EPOCHS;
     options.layout = RF_LAYOUT_DENSE;

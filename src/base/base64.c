@@ -22,15 +22,18 @@ int64_t rf_base64_decode(const char *text, size_t length, uint8_t *bytes)
 {
     while (length > 0 && text[length - 1] == '=')
         length--;
+    enum { NO_DIGIT = 64 };
+    uint8_t values[256];
+    memset(values, NO_DIGIT, sizeof values);
+    for (uint8_t i = 0; i < NO_DIGIT; i++)
+        values[(uint8_t)alphabet[i]] = i;
     int64_t size = 0;
-    uint32_t bits = 0;
+    uint32_t bits = 0, seen = 0;
     for (size_t i = 0; i < length; i++) {
-        const char *digit = memchr(alphabet, text[i], sizeof alphabet - 1);
-        if (!digit)
-            return -1;
-        bits = bits << 6 | (uint32_t)(digit - alphabet);
+        seen |= values[(uint8_t)text[i]];
+        bits = bits << 6 | values[(uint8_t)text[i]];
         if (i % 4 > 0)
             bytes[size++] = (uint8_t)(bits >> (6 - 2 * (i % 4)));
     }
-    return size;
+    return seen & NO_DIGIT ? -1 : size;
 }

@@ -113,7 +113,7 @@ static rf_status build(rf_program *program, const rf_scope *scope, const rf_outp
     if (outputs && repeated >= 0 && !requests)
         return rf_fail(error, RF_INVALID, "column \"%.200s\" is selected twice.",
                        outputs[repeated].name);
-    RF_TRY(rf_schedule(program, error));
+    RF_TRY(rf_schedule_steps(program, error));
     return program->is_predicate ? rf_program_check_per_row(program, "where", error) : RF_OK;
 }
 

@@ -103,7 +103,7 @@ static rf_status list_inputs(rf_program *program, rf_expr_step **reads, rf_error
     return program->input_type ? RF_OK : rf_out_of_memory(error);
 }
 
-rf_status rf_schedule(rf_program *program, rf_error *error)
+rf_status rf_schedule_steps(rf_program *program, rf_error *error)
 {
     void *scratch = rf_alloc(program->graph.count + 1, sizeof(void *));
     rf_status status = scratch ? list_steps(program, scratch, error) : rf_out_of_memory(error);

@@ -40,6 +40,6 @@ struct rf_program {
 };
 
 /* Finds the steps and the inputs, given the outputs. */
-rf_status rf_schedule(rf_program *program, rf_error *error);
+rf_status rf_schedule_steps(rf_program *program, rf_error *error);
 
 #endif

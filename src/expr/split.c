@@ -87,8 +87,8 @@ static rf_status split(splitter *job, rf_arena *scratch, rf_error *error)
         rf_type_struct(&job->row_stage->graph.arena, job->passed, job->passed_count);
     if (!job->row_stage->output_type)
         return rf_out_of_memory(error);
-    RF_TRY(rf_schedule(job->row_stage, error));
-    return rf_schedule(job->batch_stage, error);
+    RF_TRY(rf_schedule_steps(job->row_stage, error));
+    return rf_schedule_steps(job->batch_stage, error);
 }
 
 rf_status rf_program_split(const rf_program *program, rf_program **row_stage,

@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include "base/base64.h"
+#include "base/math.h"
 #include "base/random.h"
 #include "column/extension.h"
 
@@ -243,34 +245,6 @@ static rf_status visit_fields(flatbuffer *buffer, visits *all, rf_error *error)
     return RF_OK;
 }
 
-/* The bytes written to `out`, or 0 if `text` is not base64. */
-static size_t decode_base64(rf_slice text, uint8_t *out)
-{
-    static const char digits[] = RF_BASE64_DIGITS;
-    enum { NO_DIGIT = 0x80 };
-    uint8_t values[256];
-    memset(values, NO_DIGIT, sizeof values);
-    for (uint8_t i = 0; i < 64; i++)
-        values[(uint8_t)digits[i]] = i;
-    while (text.size > 0 && text.data[text.size - 1] == '=')
-        text.size--;
-    unsigned seen = 0;
-    for (size_t at = 0; at < text.size; at += 4) {
-        uint8_t group[4] = {'A', 'A', 'A', 'A'};
-        if (text.size - at >= 4)
-            memcpy(group, text.data + at, 4);
-        else
-            memcpy(group, text.data + at, text.size - at);
-        const unsigned a = values[group[0]], b = values[group[1]];
-        const unsigned c = values[group[2]], d = values[group[3]];
-        seen |= a | b | c | d;
-        *out++ = (uint8_t)(a << 2 | b >> 4);
-        *out++ = (uint8_t)(b << 4 | c >> 2);
-        *out++ = (uint8_t)(c << 6 | d);
-    }
-    return seen & NO_DIGIT ? 0 : text.size * 3 / 4;
-}
-
 static void add_hints(const visits *all, rf_builder *hints)
 {
     size_t text_at = all->count * sizeof(rf_hint);
@@ -296,7 +270,9 @@ rf_status rf_hints_read(rf_slice text, rf_builder *hints, rf_error *error)
     uint8_t *bytes = rf_alloc_raw(text.size / 4 * 3 + 3);
     if (!bytes)
         return rf_out_of_memory(error);
-    flatbuffer buffer = {.data = bytes, .size = (int64_t)decode_base64(text, bytes)};
+    flatbuffer buffer = {
+        .data = bytes,
+        .size = rf_max(0, rf_base64_decode((const char *)text.data, text.size, bytes))};
     buffer.budget = rf_min(4 * buffer.size, INT32_MAX);
     visits all = {0};
     const rf_status status = visit_fields(&buffer, &all, error);

@@ -9,8 +9,6 @@
 #include "parquet/thrift.h"
 
 #define RF_ARROW_SCHEMA_KEY "ARROW:schema"
-#define RF_BASE64_DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"
-
 /* The members of the Type union in Arrow's Schema.fbs. */
 typedef enum rf_arrow_kind {
     RF_ARROW_NONE,

@@ -405,7 +405,7 @@ static void write_groups(const rf_footer *footer, const int32_t *leaves, int32_t
     rf_add_varint(out, (uint64_t)footer->group_count);
     for (int32_t group = 0; group < footer->group_count; group++) {
         const int32_t chunks = rf_group_rows(footer, group) > 0 ? count : 0;
-        rf_record fields = {.out = out};
+        rf_struct_writer fields = {.out = out};
         rf_put_list(&fields, 1, RF_THRIFT_STRUCT, chunks);
         for (int32_t i = 0; i < chunks; i++) {
             rf_thrift in = rf_footer_seek(footer, group, leaves[i]);

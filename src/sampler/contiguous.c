@@ -29,12 +29,12 @@ static int64_t run_of(const rf_sampling *sampling, const rf_position *position)
     return (sampling->rank + ranks - position->slots % ranks) % ranks;
 }
 
-static rf_share share_of_step(rf_dealer *dealer, const rf_position *position, int64_t step)
+static rf_unit_run share_of_step(rf_dealer *dealer, const rf_position *position, int64_t step)
 {
     const rf_sampling *sampling = &((contiguous *)dealer)->sampling;
     const rf_split split = rf_position_split(sampling, position);
     const int64_t run = run_of(sampling, position), first = rf_split_before(&split, run, step);
-    return (rf_share){first, rf_split_before(&split, run, step + 1) - first};
+    return (rf_unit_run){first, rf_split_before(&split, run, step + 1) - first};
 }
 
 /* Up to `count` of the units that an epoch has left, from the `index`-th of a run that stops at
@@ -51,25 +51,25 @@ static rf_range locate(const rf_remaining *remaining, int64_t epoch, int64_t ind
 }
 
 /* The indices of this process's batches, from `position` on. */
-static rf_share share_of_part(const rf_sampling *sampling, const rf_position *position)
+static rf_unit_run share_of_part(const rf_sampling *sampling, const rf_position *position)
 {
     const rf_split split = rf_position_split(sampling, position);
     const int64_t batches = split.shape.accumulation, rank = sampling->rank;
     const int64_t end = rf_part_start(sampling, position, sampling->part + 1);
     const int64_t first = rf_split_before(&split, rank, position->batch / batches);
-    return (rf_share){rf_run_start(split.rows, split.shape.world_size, rank) + first,
-                      rf_split_before(&split, rank, rf_ceil_div(end, batches)) - first};
+    return (rf_unit_run){rf_run_start(split.rows, split.shape.world_size, rank) + first,
+                         rf_split_before(&split, rank, rf_ceil_div(end, batches)) - first};
 }
 
-static rf_status add_of_dataset(rf_dealer *dealer, const rf_position *position, rf_share share,
+static rf_status add_of_dataset(rf_dealer *dealer, const rf_position *position, rf_unit_run share,
                                 rf_sample *sample, rf_error *error)
 {
     contiguous *self = (contiguous *)dealer;
     const rf_sampling *sampling = &self->sampling;
     const rf_split split = rf_position_split(sampling, position);
     const rf_position following = rf_next_epoch(sampling, position);
-    const rf_share own = share_of_part(sampling, position);
-    const rf_share next = share_of_part(sampling, &following);
+    const rf_unit_run own = share_of_part(sampling, position);
+    const rf_unit_run next = share_of_part(sampling, &following);
     int64_t index = rf_run_start(split.rows, split.shape.world_size, sampling->rank) + share.first;
     int64_t stop = own.first + own.count;
     /* A batch without a valid unit repeats the one that follows the run. */
@@ -133,7 +133,7 @@ static rf_status add_draw(contiguous *self, size_t index, rf_sample *sample, rf_
     return RF_OK;
 }
 
-static rf_status add_of_mix(rf_dealer *dealer, const rf_position *position, rf_share share,
+static rf_status add_of_mix(rf_dealer *dealer, const rf_position *position, rf_unit_run share,
                             rf_sample *sample, rf_error *error)
 {
     contiguous *self = (contiguous *)dealer;

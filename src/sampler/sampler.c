@@ -107,9 +107,9 @@ rf_status rf_sampler_add(rf_sampler *sampler, const rf_position *position, rf_sa
     RF_TRY(dealer_at(sampler, position, &dealer, error));
     const rf_shape *shape = &sampler->sampling->shape;
     const int64_t batches = shape->accumulation, batch = position->batch % batches;
-    const rf_share step = dealer->share_of_step(dealer, position, position->batch / batches);
-    const rf_share share = {step.first + rf_run_start(step.count, batches, batch),
-                            rf_run_size(step.count, batches, batch)};
+    const rf_unit_run step = dealer->share_of_step(dealer, position, position->batch / batches);
+    const rf_unit_run share = {step.first + rf_run_start(step.count, batches, batch),
+                               rf_run_size(step.count, batches, batch)};
     RF_TRY(dealer->add(dealer, position, share, sample, error));
     return end_batch(shape, share.count, sample, error);
 }
@@ -120,7 +120,7 @@ rf_status rf_sampler_count(rf_sampler *sampler, const rf_position *position, int
     rf_dealer *dealer;
     RF_TRY(dealer_at(sampler, position, &dealer, error));
     const rf_split split = rf_position_split(sampler->sampling, position);
-    const rf_share last = dealer->share_of_step(dealer, position, split.steps - 1);
+    const rf_unit_run last = dealer->share_of_step(dealer, position, split.steps - 1);
     *units = last.count + (rf_is_sharded(sampler->sampling, position)
                                ? (split.steps - 1) * split.shape.batch_size
                                : last.first);

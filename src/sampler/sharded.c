@@ -113,7 +113,7 @@ static int64_t units_in_step(const shard *one)
 
 /* In a short step, equal runs would reach into the neighbours' shards, at the price of a window. So
  * each rank takes what its own have left, if that needs no more repeats. */
-static bool take_own(const sharded *self, const rf_split *split, rf_share *share)
+static bool take_own(const sharded *self, const rf_split *split, rf_unit_run *share)
 {
     const int64_t shards = (int64_t)self->shard_count;
     const int64_t ranks = split->shape.world_size, least = split->shape.min_batch_size;
@@ -126,22 +126,22 @@ static bool take_own(const sharded *self, const rf_split *split, rf_share *share
         if (count > split->shape.batch_size || (split->repeats > 0 ? count > least : count < least))
             return false;
         if (rank == self->sampling->rank)
-            *share = (rf_share){first, count};
+            *share = (rf_unit_run){first, count};
         first += count;
     }
     return true;
 }
 
-static rf_share share_of_step(rf_dealer *dealer, const rf_position *position, int64_t step)
+static rf_unit_run share_of_step(rf_dealer *dealer, const rf_position *position, int64_t step)
 {
     sharded *self = (sharded *)dealer;
     const rf_split split = rf_position_split(self->sampling, position);
     const int64_t units = enter_step(self, position, step);
     const int64_t ranks = split.shape.world_size, rank = self->sampling->rank;
-    rf_share share;
+    rf_unit_run share;
     if (units < ranks * split.shape.batch_size && take_own(self, &split, &share))
         return share;
-    return (rf_share){rf_run_start(units, ranks, rank), rf_run_size(units, ranks, rank)};
+    return (rf_unit_run){rf_run_start(units, ranks, rank), rf_run_size(units, ranks, rank)};
 }
 
 /* The shard's units from its `given`-th on, which may reach over several epochs. */
@@ -177,7 +177,7 @@ static rf_status add_repeat(sharded *self, rf_sample *sample, rf_error *error)
     return add_of_shard(one, given_by(one, &one->source->after) - 1, 1, sample, error);
 }
 
-static rf_status add(rf_dealer *dealer, const rf_position *position, rf_share share,
+static rf_status add(rf_dealer *dealer, const rf_position *position, rf_unit_run share,
                      rf_sample *sample, rf_error *error)
 {
     (void)position; /* share_of_step has entered its step. */
@@ -190,7 +190,7 @@ static rf_status add(rf_dealer *dealer, const rf_position *position, rf_share sh
         if (taken > 0)
             RF_TRY(add_of_shard(one, given_by(one, &one->source->before) + share.first, taken,
                                 sample, error));
-        share = (rf_share){rf_max(0, share.first - units), share.count - taken};
+        share = (rf_unit_run){rf_max(0, share.first - units), share.count - taken};
     }
     return RF_OK;
 }

@@ -2,6 +2,8 @@
  * then what it points to, so that every offset points forward as the format demands. */
 #include <string.h>
 
+#include "base/base64.h"
+#include "base/math.h"
 #include "column/extension.h"
 #include "parquet/arrow_schema.h"
 #include "parquet/write/schema_out.h"
@@ -125,21 +127,7 @@ static void add_fields(rf_builder *out, size_t from, const rf_type *parent)
     }
 }
 
-static void add_base64(rf_builder *out, const uint8_t *bytes, size_t size)
-{
-    static const char digits[] = RF_BASE64_DIGITS;
-    for (size_t at = 0; at < size; at += 3) {
-        const size_t left = size - at;
-        const uint32_t bits = (uint32_t)bytes[at] << 16 | (left > 1 ? bytes[at + 1] << 8 : 0) |
-                              (left > 2 ? bytes[at + 2] : 0);
-        char group[4] = {'=', '=', '=', '='};
-        for (size_t i = 0; i < 4 && i <= left; i++)
-            group[i] = digits[bits >> (18 - 6 * i) & 63];
-        rf_builder_add(out, group, sizeof group);
-    }
-}
-
-void rf_put_arrow_schema(rf_record *record, int id, const rf_type *table)
+void rf_put_arrow_schema(rf_struct_writer *record, int id, const rf_type *table)
 {
     enum { LENGTH_CELL = 4, ROOT_CELL = 8 };
     rf_builder message = {0}, text = {0};
@@ -153,7 +141,7 @@ void rf_put_arrow_schema(rf_record *record, int id, const rf_type *table)
     pad(&message, 8);
     set_cell(&message, LENGTH_CELL, (uint32_t)(message.size - ROOT_CELL));
 
-    add_base64(&text, (const uint8_t *)message.data, message.size);
+    rf_base64_add(&text, message.data, message.size);
     record->out->failed |= message.failed || text.failed;
     rf_put_binary(record, id, (rf_slice){(const uint8_t *)text.data, text.size});
     rf_builder_free(&message);

@@ -93,12 +93,12 @@ static rf_status write_page(rf_chunk_writer *writer, rf_page_kind kind, int64_t 
     rf_slice stored;
     RF_TRY(compress_body(writer, &stored, error));
     writer->header.size = 0;
-    rf_record header = {.out = &writer->header};
+    rf_struct_writer header = {.out = &writer->header};
     rf_put_i32(&header, 1, (int32_t)kind);
     rf_put_i32(&header, 2, (int32_t)writer->body.size);
     rf_put_i32(&header, 3, (int32_t)stored.size);
     rf_put_i32(&header, 4, (int32_t)rf_crc32(0, stored.data, stored.size));
-    rf_record details = rf_put_struct(&header, kind == RF_PAGE_DATA ? 5 : 7);
+    rf_struct_writer details = rf_put_struct(&header, kind == RF_PAGE_DATA ? 5 : 7);
     rf_put_i32(&details, 1, (int32_t)count);
     rf_put_i32(&details, 2,
                kind == RF_PAGE_DATA ? (int32_t)data_encoding(writer) : RF_ENCODING_PLAIN);
@@ -145,7 +145,7 @@ static int64_t count_levels(chunk_totals *totals, const rf_shredded *levels)
 static void index_page(rf_chunk_writer *writer, int64_t offset, int64_t first_row, int64_t count)
 {
     chunk_totals *totals = &writer->totals;
-    rf_record location = {.out = &writer->index[LOCATIONS]};
+    rf_struct_writer location = {.out = &writer->index[LOCATIONS]};
     rf_put_i64(&location, 1, offset);
     rf_put_i32(&location, 2, (int32_t)(writer->sink->position - offset));
     rf_put_i64(&location, 3, first_row);
@@ -221,7 +221,7 @@ static int64_t page_stop(const rf_chunk_writer *writer, const rf_branch *branch,
 
 /* ---- Metadata ---- */
 
-static void put_path(rf_record *metadata, const rf_branch *branch)
+static void put_path(rf_struct_writer *metadata, const rf_branch *branch)
 {
     int lists = 0;
     for (int i = 0; i < branch->length; i++)
@@ -234,10 +234,10 @@ static void put_path(rf_record *metadata, const rf_branch *branch)
     }
 }
 
-static void put_statistics(rf_record *metadata, const rf_chunk_writer *writer)
+static void put_statistics(rf_struct_writer *metadata, const rf_chunk_writer *writer)
 {
     const chunk_totals *totals = &writer->totals;
-    rf_record statistics = rf_put_struct(metadata, 12);
+    rf_struct_writer statistics = rf_put_struct(metadata, 12);
     rf_put_i64(&statistics, 3, totals->entries - writer->values.count);
     rf_written_bound min, max;
     if (rf_written_bounds(&writer->values, totals->extremes, &min, &max)) {
@@ -253,17 +253,17 @@ static void put_statistics(rf_record *metadata, const rf_chunk_writer *writer)
 
 static void add_page_count(rf_builder *out, rf_page_kind kind, rf_encoding encoding, int64_t count)
 {
-    rf_record pages = {.out = out};
+    rf_struct_writer pages = {.out = out};
     rf_put_i32(&pages, 1, (int32_t)kind);
     rf_put_i32(&pages, 2, (int32_t)encoding);
     rf_put_i32(&pages, 3, (int32_t)count);
     rf_put_end(&pages);
 }
 
-static void put_sizes(rf_record *metadata, const rf_chunk_writer *writer)
+static void put_sizes(rf_struct_writer *metadata, const rf_chunk_writer *writer)
 {
     const rf_stored_values *values = &writer->values;
-    rf_record sizes = rf_put_struct(metadata, 16);
+    rf_struct_writer sizes = rf_put_struct(metadata, 16);
     if (values->offsets)
         rf_put_i64(&sizes, 1, values->offsets[values->count]);
     rf_put_list(&sizes, 3, RF_THRIFT_I64, writer->totals.max_definition + 1);
@@ -277,7 +277,7 @@ static void note_metadata(const rf_chunk_writer *writer, const rf_branch *branch
     const chunk_totals *totals = &writer->totals;
     const bool coded = writer->values.distinct_count > 0;
     rf_builder *out = &writer->notes->metadata;
-    rf_record metadata = {.out = out};
+    rf_struct_writer metadata = {.out = out};
     rf_put_i32(&metadata, 1, (int32_t)writer->values.stored.physical);
     rf_put_list(&metadata, 2, RF_THRIFT_I32, 2 + coded);
     rf_add_integer(out, RF_ENCODING_PLAIN);
@@ -306,12 +306,12 @@ static void note_page_index(const rf_chunk_writer *writer)
 {
     enum { UNORDERED = 0 };
     const int64_t pages = writer->totals.pages;
-    rf_record offsets = {.out = &writer->notes->offset_indexes};
+    rf_struct_writer offsets = {.out = &writer->notes->offset_indexes};
     rf_put_items(&offsets, 1, RF_THRIFT_STRUCT, pages, &writer->index[LOCATIONS]);
     rf_put_end(&offsets);
     if (writer->totals.unbounded)
         return;
-    rf_record bounds = {.out = &writer->notes->column_indexes};
+    rf_struct_writer bounds = {.out = &writer->notes->column_indexes};
     rf_put_items(&bounds, 1, RF_THRIFT_TRUE, pages, &writer->index[NULL_PAGES]);
     rf_put_items(&bounds, 2, RF_THRIFT_BINARY, pages, &writer->index[MINIMA]);
     rf_put_items(&bounds, 3, RF_THRIFT_BINARY, pages, &writer->index[MAXIMA]);

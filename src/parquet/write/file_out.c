@@ -114,7 +114,7 @@ rf_status rf_file_writer_add_group(rf_file_writer *writer, const rf_column *tabl
 static void add_chunk(rf_builder *out, const rf_file_writer *writer, const mark *before)
 {
     const mark *after = before + 1, *last = &writer->marks[writer->mark_count - 1];
-    rf_record chunk = {.out = out};
+    rf_struct_writer chunk = {.out = out};
     rf_put_i64(&chunk, 2, 0); /* Deprecated, yet required. */
     rf_put_struct(&chunk, 3);
     rf_builder_add(out, writer->notes.metadata.data + before->metadata,
@@ -133,7 +133,7 @@ static void add_group(rf_builder *out, const rf_file_writer *writer, const mark 
                       int64_t leaves)
 {
     const mark *after = before + leaves;
-    rf_record group = {.out = out};
+    rf_struct_writer group = {.out = out};
     rf_put_list(&group, 1, RF_THRIFT_STRUCT, leaves);
     for (int64_t i = 0; i < leaves; i++)
         add_chunk(out, writer, before + i);
@@ -149,7 +149,7 @@ static void add_footer(rf_builder *out, const rf_file_writer *writer)
     const int64_t leaves = rf_count_leaves(writer->type);
     assert(leaves > 0);
     const int64_t groups = (int64_t)(writer->mark_count - 1) / leaves;
-    rf_record file = {.out = out};
+    rf_struct_writer file = {.out = out};
     rf_put_i32(&file, 1, FORMAT_VERSION);
     rf_put_schema(&file, 2, writer->type);
     rf_put_i64(&file, 3, writer->rows);
@@ -157,15 +157,15 @@ static void add_footer(rf_builder *out, const rf_file_writer *writer)
     for (int64_t i = 0; i < groups; i++)
         add_group(out, writer, &writer->marks[i * leaves], leaves);
     rf_put_list(&file, 5, RF_THRIFT_STRUCT, 1);
-    rf_record pair = {.out = out};
+    rf_struct_writer pair = {.out = out};
     rf_put_text(&pair, 1, RF_ARROW_SCHEMA_KEY);
     rf_put_arrow_schema(&pair, 2, writer->type);
     rf_put_end(&pair);
     rf_put_text(&file, 6, "rowfeed version " RF_VERSION);
     rf_put_list(&file, 7, RF_THRIFT_STRUCT, leaves);
     for (int64_t i = 0; i < leaves; i++) {
-        rf_record order = {.out = out};
-        rf_record of_type = rf_put_struct(&order, RF_ORDER_OF_TYPE);
+        rf_struct_writer order = {.out = out};
+        rf_struct_writer of_type = rf_put_struct(&order, RF_ORDER_OF_TYPE);
         rf_put_end(&of_type);
         rf_put_end(&order);
     }

@@ -17,26 +17,26 @@ static int32_t decimal_bytes(int32_t digits)
     return (bits + 7) / 8;
 }
 
-rf_stored rf_stored_as(const rf_type *type)
+rf_stored_leaf rf_stored_as(const rf_type *type)
 {
     switch (type->kind) {
     case RF_BOOL:
-        return (rf_stored){RF_PHYSICAL_BOOLEAN, 1};
+        return (rf_stored_leaf){RF_PHYSICAL_BOOLEAN, 1};
     case RF_FLOAT32:
-        return (rf_stored){RF_PHYSICAL_FLOAT, 4};
+        return (rf_stored_leaf){RF_PHYSICAL_FLOAT, 4};
     case RF_FLOAT64:
-        return (rf_stored){RF_PHYSICAL_DOUBLE, 8};
+        return (rf_stored_leaf){RF_PHYSICAL_DOUBLE, 8};
     case RF_DECIMAL:
-        return (rf_stored){RF_PHYSICAL_FIXED, decimal_bytes(type->precision)};
+        return (rf_stored_leaf){RF_PHYSICAL_FIXED, decimal_bytes(type->precision)};
     case RF_FLOAT16:
     case RF_FIXED_BINARY:
-        return (rf_stored){RF_PHYSICAL_FIXED, type->width};
+        return (rf_stored_leaf){RF_PHYSICAL_FIXED, type->width};
     case RF_STRING:
     case RF_BINARY:
-        return (rf_stored){RF_PHYSICAL_BYTES, 0};
+        return (rf_stored_leaf){RF_PHYSICAL_BYTES, 0};
     default:
-        return type->width == 8 ? (rf_stored){RF_PHYSICAL_INT64, 8}
-                                : (rf_stored){RF_PHYSICAL_INT32, 4};
+        return type->width == 8 ? (rf_stored_leaf){RF_PHYSICAL_INT64, 8}
+                                : (rf_stored_leaf){RF_PHYSICAL_INT32, 4};
     }
 }
 
@@ -172,7 +172,7 @@ static int32_t converted_of(const rf_type *type, rf_logical logical)
     }
 }
 
-static void put_annotation(rf_record *element, const rf_type *type)
+static void put_annotation(rf_struct_writer *element, const rf_type *type)
 {
     const rf_logical logical = logical_of(type);
     if (logical == RF_LOGICAL_NONE)
@@ -183,8 +183,8 @@ static void put_annotation(rf_record *element, const rf_type *type)
         rf_put_i32(element, 7, type->scale);
         rf_put_i32(element, 8, type->precision);
     }
-    rf_record choice = rf_put_struct(element, 10);
-    rf_record member = rf_put_struct(&choice, logical);
+    rf_struct_writer choice = rf_put_struct(element, 10);
+    rf_struct_writer member = rf_put_struct(&choice, logical);
     if (logical == RF_LOGICAL_DECIMAL) {
         rf_put_i32(&member, 1, type->scale);
         rf_put_i32(&member, 2, type->precision);
@@ -202,9 +202,9 @@ static void put_annotation(rf_record *element, const rf_type *type)
 static void add_element(rf_builder *out, const char *name, const rf_type *type,
                         rf_repetition repetition)
 {
-    rf_record element = {.out = out};
+    rf_struct_writer element = {.out = out};
     if (type->field_count == 0) {
-        const rf_stored stored = rf_stored_as(type);
+        const rf_stored_leaf stored = rf_stored_as(type);
         rf_put_i32(&element, 1, (int32_t)stored.physical);
         if (stored.physical == RF_PHYSICAL_FIXED)
             rf_put_i32(&element, 2, stored.width);
@@ -237,7 +237,7 @@ static int64_t count_elements(const rf_type *type)
     return count;
 }
 
-void rf_put_schema(rf_record *record, int id, const rf_type *table)
+void rf_put_schema(rf_struct_writer *record, int id, const rf_type *table)
 {
     rf_put_list(record, id, RF_THRIFT_STRUCT, count_elements(table));
     add_element(record->out, "schema", table, RF_REQUIRED);

@@ -6,13 +6,13 @@
 #include "parquet/format.h"
 #include "parquet/write/thrift_out.h"
 
-typedef struct rf_stored {
+typedef struct rf_stored_leaf {
     rf_physical physical;
     int32_t width; /* Bytes a value before encoding: 1 for BOOLEAN, 0 for BYTES. */
-} rf_stored;
+} rf_stored_leaf;
 
 /* How a leaf's values are stored. */
-rf_stored rf_stored_as(const rf_type *type);
+rf_stored_leaf rf_stored_as(const rf_type *type);
 
 /* Whether a repeated group "list" lies between the type and its item. A map's item is its own. */
 static inline bool rf_has_list_level(const rf_type *type)
@@ -26,7 +26,7 @@ rf_status rf_storable_type(const rf_type *table, rf_arena *arena, const rf_type 
                            rf_error *error);
 
 /* These take a storable type. */
-void rf_put_schema(rf_record *record, int id, const rf_type *table);
-void rf_put_arrow_schema(rf_record *record, int id, const rf_type *table);
+void rf_put_schema(rf_struct_writer *record, int id, const rf_type *table);
+void rf_put_arrow_schema(rf_struct_writer *record, int id, const rf_type *table);
 
 #endif

@@ -8,7 +8,7 @@
 /* All zeros is empty, and the buffers are reused from chunk to chunk. */
 typedef struct rf_stored_values {
     const rf_type *type;
-    rf_stored stored;
+    rf_stored_leaf stored;
     int64_t count;
     const uint8_t *data;     /* The leaf's own bytes where they will do; else `converted`. */
     const int64_t *offsets;  /* Likewise, for BYTES. */

@@ -37,7 +37,7 @@ void rf_add_text(rf_builder *out, const char *text)
     rf_add_binary(out, (rf_slice){(const uint8_t *)text, strlen(text)});
 }
 
-static void put_field(rf_record *record, int id, rf_thrift_type type)
+static void put_field(rf_struct_writer *record, int id, rf_thrift_type type)
 {
     const int step = id - record->last_id;
     assert(step > 0 && step <= LONGEST_STEP);
@@ -45,42 +45,42 @@ static void put_field(rf_record *record, int id, rf_thrift_type type)
     record->last_id = id;
 }
 
-void rf_put_bool(rf_record *record, int id, bool value)
+void rf_put_bool(rf_struct_writer *record, int id, bool value)
 {
     put_field(record, id, value ? RF_THRIFT_TRUE : RF_THRIFT_FALSE);
 }
 
-void rf_put_byte(rf_record *record, int id, uint8_t value)
+void rf_put_byte(rf_struct_writer *record, int id, uint8_t value)
 {
     put_field(record, id, RF_THRIFT_BYTE);
     rf_add_byte(record->out, value);
 }
 
-void rf_put_i32(rf_record *record, int id, int32_t value)
+void rf_put_i32(rf_struct_writer *record, int id, int32_t value)
 {
     put_field(record, id, RF_THRIFT_I32);
     rf_add_integer(record->out, value);
 }
 
-void rf_put_i64(rf_record *record, int id, int64_t value)
+void rf_put_i64(rf_struct_writer *record, int id, int64_t value)
 {
     put_field(record, id, RF_THRIFT_I64);
     rf_add_integer(record->out, value);
 }
 
-void rf_put_binary(rf_record *record, int id, rf_slice value)
+void rf_put_binary(rf_struct_writer *record, int id, rf_slice value)
 {
     put_field(record, id, RF_THRIFT_BINARY);
     rf_add_binary(record->out, value);
 }
 
-void rf_put_text(rf_record *record, int id, const char *text)
+void rf_put_text(rf_struct_writer *record, int id, const char *text)
 {
     put_field(record, id, RF_THRIFT_BINARY);
     rf_add_text(record->out, text);
 }
 
-void rf_put_list(rf_record *record, int id, rf_thrift_type item, int64_t count)
+void rf_put_list(rf_struct_writer *record, int id, rf_thrift_type item, int64_t count)
 {
     put_field(record, id, RF_THRIFT_LIST);
     rf_add_byte(record->out, (uint8_t)((count < LONG_LIST ? count : LONG_LIST) << 4 | item));
@@ -88,7 +88,7 @@ void rf_put_list(rf_record *record, int id, rf_thrift_type item, int64_t count)
         rf_add_varint(record->out, (uint64_t)count);
 }
 
-void rf_put_items(rf_record *record, int id, rf_thrift_type item, int64_t count,
+void rf_put_items(rf_struct_writer *record, int id, rf_thrift_type item, int64_t count,
                   const rf_builder *items)
 {
     rf_put_list(record, id, item, count);
@@ -96,21 +96,21 @@ void rf_put_items(rf_record *record, int id, rf_thrift_type item, int64_t count,
     rf_builder_add(record->out, items->data, items->size);
 }
 
-rf_record rf_put_struct(rf_record *record, int id)
+rf_struct_writer rf_put_struct(rf_struct_writer *record, int id)
 {
     put_field(record, id, RF_THRIFT_STRUCT);
-    return (rf_record){.out = record->out};
+    return (rf_struct_writer){.out = record->out};
 }
 
-void rf_put_choice(rf_record *record, int id, int choice)
+void rf_put_choice(rf_struct_writer *record, int id, int choice)
 {
-    rf_record options = rf_put_struct(record, id);
-    rf_record member = rf_put_struct(&options, choice);
+    rf_struct_writer options = rf_put_struct(record, id);
+    rf_struct_writer member = rf_put_struct(&options, choice);
     rf_put_end(&member);
     rf_put_end(&options);
 }
 
-void rf_put_end(rf_record *record)
+void rf_put_end(rf_struct_writer *record)
 {
     rf_add_byte(record->out, RF_THRIFT_STOP);
 }
