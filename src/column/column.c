@@ -3,8 +3,6 @@
 #include <assert.h>
 #include <string.h>
 
-#include "column/take.h"
-
 /* The offsets of every empty column. With no capacity, it is never written. */
 static const int64_t no_rows[1];
 
@@ -92,12 +90,6 @@ rf_status rf_column_reserve_valid(rf_column *column, int64_t rows, rf_error *err
 rf_status rf_column_reserve_bytes(rf_column *column, int64_t size, rf_error *error)
 {
     return reserve_items(&column->values, value_bytes(column), size, 1, error);
-}
-
-rf_status rf_column_append(rf_column *out, const rf_column *from, int64_t first, int64_t count,
-                           rf_error *error)
-{
-    return rf_gather(out, &(rf_span){from, first, count}, 1, error);
 }
 
 rf_status rf_column_append_nulls(rf_column *out, int64_t count, rf_error *error)

@@ -239,3 +239,9 @@ rf_status rf_keep(rf_column *out, const rf_column *from, const uint8_t *keep, rf
     }
     return RF_OK;
 }
+
+rf_status rf_column_append(rf_column *out, const rf_column *from, int64_t first, int64_t count,
+                           rf_error *error)
+{
+    return rf_gather(out, &(rf_span){from, first, count}, 1, error);
+}

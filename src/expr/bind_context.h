@@ -3,6 +3,7 @@
 #define RF_EXPR_BIND_CONTEXT_H
 
 #include "expr/function.h"
+#include "expr/graph.h"
 #include "expr/syntax/syntax.h"
 
 /* A node, and the text that it came from. */
@@ -19,7 +20,7 @@ typedef struct rf_binder {
     struct rf_fit_requests *requests; /* NULL unless a preprocessor is being fitted. */
     uint64_t draw_salts;              /* The generator of its calls' salts. */
     int32_t blamed;                   /* After a failure, where in `source` it lies, or -1. */
-    bool casts_keep_unit; /* See rf_scope. */
+    bool casts_keep_unit;             /* See rf_scope. */
     bool lengths_differ;              /* The failure is about the lengths of matrices. */
 } rf_binder;
 
@@ -65,7 +66,8 @@ static inline void rf_swap_arguments(rf_bind_context *context)
 /* ---- Types ---- */
 
 /* A list of `item` that is padded if `list` is. NULL when memory is short. */
-const rf_type *rf_list_like(const rf_bind_context *context, const rf_type *list, const rf_type *item);
+const rf_type *rf_list_like(const rf_bind_context *context, const rf_type *list,
+                            const rf_type *item);
 /* The type that holds both, as in NumPy, or NULL. */
 const rf_type *rf_promote(const rf_type *a, const rf_type *b);
 bool rf_is_numeric(const rf_type *type); /* Also decimals and the null type. */

@@ -5,8 +5,8 @@
 
 #include "base/random.h"
 #include "column/value.h"
-#include "expr/graph.h"
 #include "expr/nearest.h"
+#include "expr/node.h"
 
 enum {
     RF_MAX_PARAMETERS = 9,

@@ -3,6 +3,7 @@
 #define RF_EXPR_SYMBOLS_H
 
 #include "expr/bind_context.h"
+#include "expr/graph.h"
 #include "expr/program.h"
 #include "expr/udf.h"
 

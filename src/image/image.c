@@ -27,13 +27,13 @@ static rf_status check_header(const rf_image_header *header, rf_error *error)
     return RF_OK;
 }
 
-static rf_status make_filter(rf_filter *filter, rf_axis axis, int32_t results, bool mirrored,
+static rf_status make_filter(rf_resampler *filter, rf_axis axis, int32_t results, bool mirrored,
                              int32_t size, rf_error *error)
 {
     if (mirrored)
         axis = (rf_axis){size - axis.end, size - axis.start, size - axis.stop, size - axis.first,
                          !axis.reversed};
-    return rf_filter_make(filter, &axis, results, error);
+    return rf_resampler_make(filter, &axis, results, error);
 }
 
 static rf_status make_filters(const rf_image_header *header, const rf_image_options *options,
@@ -76,7 +76,7 @@ rf_status rf_image_load(rf_slice file, const rf_image_options *options, uint64_t
     RF_TRY(check_header(&header, error));
     RF_TRY(make_filters(&header, options, draws, scratch, error));
 
-    const rf_filter *x = &scratch->x, *y = &scratch->y;
+    const rf_resampler *x = &scratch->x, *y = &scratch->y;
     rf_decoding decoding = {
         file, &header, {x->first, y->first, x->count, y->count}, .memory = &scratch->pixels};
     RF_TRY(rf_image_decode(&decoding, error));

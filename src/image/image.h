@@ -9,7 +9,7 @@ enum { RF_MAX_IMAGE_PIXELS = 1 << 27, RF_MAX_IMAGE_SIDE = 65535 };
 
 /* Memory that one thread keeps from image to image. All zeros is empty. */
 typedef struct rf_image_scratch {
-    rf_filter x, y;
+    rf_resampler x, y;
     rf_buffer pixels, row, sideways;
 } rf_image_scratch;
 

@@ -48,7 +48,8 @@ static void set_weights(const triangle *shape, int32_t shift, int16_t *weights)
     }
 }
 
-rf_status rf_filter_make(rf_filter *filter, const rf_axis *axis, int32_t size, rf_error *error)
+rf_status rf_resampler_make(rf_resampler *filter, const rf_axis *axis, int32_t size,
+                            rf_error *error)
 {
     const triangle low = triangle_at(axis, size, 0), high = triangle_at(axis, size, size - 1);
     int64_t taps = 1;
@@ -70,8 +71,8 @@ rf_status rf_filter_make(rf_filter *filter, const rf_axis *axis, int32_t size, r
         offsets[i] = shape.first - low.first;
         set_weights(&shape, shift, weights + i * taps);
     }
-    *filter = (rf_filter){low.first, high.stop - low.first, size, (int32_t)taps, shift, offsets,
-                          weights,   filter->memory};
+    *filter = (rf_resampler){low.first, high.stop - low.first, size, (int32_t)taps, shift, offsets,
+                             weights,   filter->memory};
     return RF_OK;
 }
 
@@ -91,7 +92,7 @@ static void blend_rows(rf_pixels rows, const int16_t *weights, int32_t taps, int
     }
 }
 
-static void filter_row(const uint8_t *row, const rf_filter *filter, int32_t channels,
+static void filter_row(const uint8_t *row, const rf_resampler *filter, int32_t channels,
                        size_t plane_bytes, uint8_t *out)
 {
     const int32_t taps = filter->taps, shift = filter->shift;
@@ -120,7 +121,7 @@ const rf_resize_kernels *rf_best_resize_kernels(void)
 
 rf_status rf_resize(const rf_resize_kernels *kernels, const rf_resizing *job, rf_error *error)
 {
-    const rf_filter *x = job->x, *y = job->y;
+    const rf_resampler *x = job->x, *y = job->y;
     /* Taps of no weight reach past the row. */
     const size_t row_bytes = (size_t)x->count * RF_PIXEL_BYTES;
     const size_t reach = (size_t)x->taps * RF_PIXEL_BYTES;

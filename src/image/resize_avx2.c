@@ -42,7 +42,8 @@ static void blend_rows(rf_pixels rows, const int16_t *weights, int32_t taps, int
 }
 
 /* The channels' sums for result i in the low half, and for result i + 4 in the high one. */
-static inline __m256i filter_two(const uint8_t *row, const rf_filter *filter, size_t taps, size_t i)
+static inline __m256i filter_two(const uint8_t *row, const rf_resampler *filter, size_t taps,
+                                 size_t i)
 {
     const __m256i front = _mm256_broadcastsi128_si256(
         _mm_setr_epi8(0, -1, 4, -1, 1, -1, 5, -1, 2, -1, 6, -1, -1, -1, -1, -1));
@@ -66,9 +67,10 @@ static inline __m256i filter_two(const uint8_t *row, const rf_filter *filter, si
     return sums;
 }
 
-static inline __attribute__((always_inline)) void filter_with(const uint8_t *row, rf_filter filter,
-                                                              size_t taps, int32_t channels,
-                                                              size_t plane_bytes, uint8_t *out)
+static inline __attribute__((always_inline)) void filter_with(const uint8_t *row,
+                                                              rf_resampler filter, size_t taps,
+                                                              int32_t channels, size_t plane_bytes,
+                                                              uint8_t *out)
 {
     const __m256i by_channel = _mm256_broadcastsi128_si256(
         _mm_setr_epi8(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15));
@@ -90,7 +92,7 @@ static inline __attribute__((always_inline)) void filter_with(const uint8_t *row
     }
 }
 
-static void filter_row(const uint8_t *row, const rf_filter *filter, int32_t channels,
+static void filter_row(const uint8_t *row, const rf_resampler *filter, int32_t channels,
                        size_t plane_bytes, uint8_t *out)
 {
     /* Colour at half size or more is the usual case, and constants unroll its loops. */

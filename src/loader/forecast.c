@@ -4,6 +4,7 @@
 
 #include "loader/loader.h"
 #include "reader/cluster.h"
+#include "reader/open_input.h"
 
 typedef struct forecast {
     rf_bookmark at;

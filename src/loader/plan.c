@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "reader/defaults.h"
+#include "reader/open_input.h"
 
 /* States keep a sharded mix's weights, so the largest is scaled to this. It has every factor up to
  * 16, which keeps small ratios exact. */

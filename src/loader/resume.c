@@ -6,6 +6,7 @@
 #include "base/warning.h"
 #include "loader/changes.h"
 #include "loader/loader.h"
+#include "reader/open_input.h"
 
 typedef struct resuming {
     const rf_config *config;

@@ -34,9 +34,6 @@ size_t rf_decompress_start(rf_codec codec, const void *in, size_t in_size, void 
 /* Snappy's writers cut their input into blocks of this size. */
 enum { RF_SNAPPY_BLOCK = 64 << 10 };
 
-/* How much of snappy's elements at `in` gives exactly `out_size` bytes; 0 if none ends there. */
-size_t rf_snappy_measure(const uint8_t *in, size_t in_size, size_t out_size);
-
 /* Room that is always enough for `size` bytes once compressed. */
 size_t rf_compress_bound(size_t size);
 

@@ -1,6 +1,6 @@
 /* A dictionary page is PLAIN values. Most are used where they were decompressed. */
-#include "parquet/byte_strings.h"
 #include "parquet/long_page.h"
+#include "parquet/values.h"
 
 static rf_status index_strings(rf_dictionary *dictionary, size_t size, rf_error *error)
 {

@@ -7,8 +7,8 @@
 #ifndef RF_PARQUET_DICTIONARY_PARTS_H
 #define RF_PARQUET_DICTIONARY_PARTS_H
 
+#include "parquet/decoder.h"
 #include "parquet/page_input.h"
-#include "parquet/values.h"
 
 /* All zeros is a dictionary that cannot be read in parts. */
 typedef struct rf_dictionary_parts {

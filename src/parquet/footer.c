@@ -11,7 +11,6 @@
 #include "base/math.h"
 #include "base/random.h"
 #include "parquet/element.h"
-#include "parquet/schema_tree.h"
 #include "parquet/write/thrift_out.h"
 
 enum {

@@ -5,7 +5,7 @@
 #define RF_PARQUET_FOOTER_H
 
 #include "io/input_file.h"
-#include "parquet/schema.h"
+#include "parquet/schema_cache.h"
 
 #define RF_MAX_FOOTER_BYTES (INT64_C(512) << 20)
 #define RF_MAX_FILE_ROWS (INT64_C(1) << 48)

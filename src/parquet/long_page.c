@@ -1,7 +1,8 @@
 #include "parquet/long_page.h"
 
-#include "parquet/byte_strings.h"
 #include "parquet/codec.h"
+#include "parquet/codec_libraries.h"
+#include "parquet/decoder.h"
 
 #define LONG_BYTES (4 * RF_MIB)
 #if defined(RF_TESTING) || defined(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)

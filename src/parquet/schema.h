@@ -65,16 +65,4 @@ typedef struct rf_schema {
     rf_slice saved; /* What rf_schema_load takes. */
 } rf_schema;
 
-/* The schemas met so far. Many threads may use it at once, and schemas outlive it. */
-typedef struct rf_schema_cache rf_schema_cache;
-
-rf_status rf_schema_cache_open(rf_schema_cache **cache, rf_error *error);
-void rf_schema_cache_close(rf_schema_cache *cache);
-
-/* Copies and checks `saved`. `cache` may be NULL. */
-rf_status rf_schema_load(rf_slice saved, rf_schema_cache *cache, const rf_schema **schema,
-                         rf_error *error);
-const rf_schema *rf_schema_retain(const rf_schema *schema);
-void rf_schema_release(const rf_schema *schema);
-
 #endif

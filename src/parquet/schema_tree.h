@@ -14,8 +14,4 @@ typedef struct rf_schema_parts {
 rf_status rf_schema_build(const rf_schema_parts *parts, rf_arena *arena, rf_schema *schema,
                           rf_error *error);
 
-/* The schema that a footer's fields describe. The last two may be absent. */
-rf_status rf_schema_read(rf_slice elements, rf_slice orders, rf_slice arrow_schema,
-                         rf_schema_cache *cache, const rf_schema **schema, rf_error *error);
-
 #endif

@@ -109,21 +109,6 @@ void rf_values_free(rf_values *values)
     rf_buffer_release(&values->joined);
 }
 
-rf_status rf_values_need(rf_values *values, int64_t size, rf_error *error)
-{
-    if (size <= values->end - values->at)
-        return RF_OK;
-    if (!values->long_page)
-        return rf_bad_values(error);
-    const int64_t offset = values->end_offset - (values->end - values->at);
-    rf_slice bytes;
-    RF_TRY(rf_long_page_view(values->long_page, offset, size, &bytes, error));
-    values->at = bytes.data;
-    values->end = bytes.data + bytes.size;
-    values->end_offset = offset + (int64_t)bytes.size;
-    return RF_OK;
-}
-
 static rf_status skip_in_long_page(rf_values *values, int64_t size, rf_error *error)
 {
     const int64_t at_hand = rf_min(size, values->end - values->at);

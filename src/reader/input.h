@@ -61,10 +61,6 @@ typedef struct rf_earlier_blocks {
 
 enum { RF_BLOCK_ID_BITS = 48 }; /* The low ones, which are all that states keep. */
 
-/* `settings` has `shards`. If it has no window, the rest is chosen. `earlier` may be NULL. */
-rf_status rf_input_open(const rf_dataset *dataset, const rf_input_options *options,
-                        const rf_order_settings *settings, const rf_earlier_blocks *earlier,
-                        const rf_work *work, rf_input **input, rf_error *error);
 rf_input *rf_input_retain(const rf_input *input);
 void rf_input_release(rf_input *input);
 
@@ -72,10 +68,6 @@ void rf_input_release(rf_input *input);
 int64_t rf_input_row(const rf_input *input, int64_t row);
 /* The same for a run within one block. */
 rf_rows rf_input_rows(const rf_input *input, int64_t block, int64_t first, int64_t count);
-
-/* The input's clusters with their rows' sizes, even if footers made a counting pass needless. */
-rf_status rf_input_sized_clusters(const rf_input *input, const rf_clusters **clusters,
-                                  rf_error *error);
 
 /* Whether consecutive positions lie all over the dataset, which must then be in memory. */
 static inline bool rf_is_scattered(const rf_input_options *options)

@@ -2,7 +2,8 @@
 #ifndef RF_SAMPLER_DEALING_H
 #define RF_SAMPLER_DEALING_H
 
-#include "sampler/sampler.h"
+#include "sampler/position.h"
+#include "sampler/sample.h"
 
 /* Consecutive ones of a rank's units in an epoch, or of all ranks' in a step. */
 typedef struct rf_unit_run {
@@ -23,8 +24,5 @@ rf_status rf_contiguous_open(const rf_sampling *sampling, rf_arena *arena, rf_de
                              rf_error *error);
 rf_status rf_sharded_open(const rf_sampling *sampling, rf_arena *arena, rf_dealer **dealer,
                           rf_error *error);
-
-/* Adds a slice. `*last` remembers a range of the sample that the next may be joined to. */
-rf_status rf_sample_add(rf_sample *sample, const rf_range *range, size_t *last, rf_error *error);
 
 #endif

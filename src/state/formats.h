@@ -4,7 +4,7 @@
 #define RF_STATE_FORMATS_H
 
 #include "base/json.h"
-#include "state/state.h"
+#include "state/saved.h"
 
 bool rf_fits_version_1(const rf_state *state);
 void rf_add_version_1(rf_builder *json, const rf_state *state);

@@ -7,11 +7,6 @@
 #include "base/random.h"
 #include "state/formats.h"
 
-uint32_t rf_hash_name(const char *name)
-{
-    return (uint32_t)rf_hash_bytes(0, name, strlen(name));
-}
-
 /* Returns the checksum. */
 static uint64_t add_state(rf_builder *json, const rf_state *state, int64_t version)
 {

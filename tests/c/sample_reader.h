@@ -4,6 +4,7 @@
 
 #include "sample_table.h"
 
+#include "reader/open_input.h"
 #include "reader/reader.h"
 
 enum { SAMPLE_READER_ROWS = 1000 };

@@ -24,12 +24,12 @@ static int32_t up_to(int32_t most)
     return 1 + (int32_t)rf_below(rf_random_next(&state), (uint64_t)most);
 }
 
-static void make_random_filter(rf_filter *filter, int32_t most_pixels, int32_t most_results)
+static void make_random_filter(rf_resampler *filter, int32_t most_pixels, int32_t most_results)
 {
     const int32_t size = up_to(most_pixels);
     const double start = size * (up_to(100) - 1) / 200.0;
     const rf_axis axis = {start, start + size * up_to(100) / 200.0, 0, size, up_to(2) == 1};
-    require(rf_filter_make(filter, &axis, up_to(most_results), &error) == RF_OK, error.message);
+    require(rf_resampler_make(filter, &axis, up_to(most_results), &error) == RF_OK, error.message);
     for (int32_t i = 0; i < filter->size; i++) {
         int32_t sum = 0;
         for (int32_t k = 0; k < filter->taps; k++) {
@@ -43,7 +43,7 @@ static void make_random_filter(rf_filter *filter, int32_t most_pixels, int32_t m
 }
 
 /* Buffers have their exact sizes, so that the sanitizer sees a kernel stray. */
-static void compare_kernels(const rf_filter *x, const rf_filter *y, int32_t channels)
+static void compare_kernels(const rf_resampler *x, const rf_resampler *y, int32_t channels)
 {
     const size_t row_bytes = (size_t)x->count * RF_PIXEL_BYTES;
     const size_t source_size = row_bytes * (size_t)y->count + RF_SLACK;
@@ -69,7 +69,7 @@ static void compare_kernels(const rf_filter *x, const rf_filter *y, int32_t chan
 
 int main(void)
 {
-    rf_filter x = {0}, y = {0};
+    rf_resampler x = {0}, y = {0};
     for (int round = 0; round < 600; round++) {
         make_random_filter(&x, round % 10 == 0 ? 5000 : 120, round % 3 ? 70 : 3);
         make_random_filter(&y, round % 10 == 1 ? 5000 : 40, round % 7 ? 20 : 2);

@@ -1,6 +1,6 @@
 /* A schema's life: its saved form, which is also its key in the cache, and its count of users.
  * The saved form is a header of two sizes, then the elements, the orders and the hints. */
-#include "parquet/schema.h"
+#include "parquet/schema_cache.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
