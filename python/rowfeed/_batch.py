@@ -5,6 +5,7 @@ The binding makes these objects by setting their fields, so `__init__` must do n
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import operator
 import sys
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from rowfeed._engine import BatchBase
-from rowfeed._errors import OutOfRangeError
+from rowfeed._errors import ColumnError, OutOfRangeError
 
 
 def is_tensor(value: object) -> bool:
@@ -57,9 +58,9 @@ def select_rows(column: Any, rows: int | slice) -> Any:
     return column[rows]
 
 
-def _row_count(column: Any) -> int:
+def row_count(column: Any) -> int:
     if isinstance(column, Mapping):
-        return _row_count(next(iter(column.values()), ()))
+        return row_count(next(iter(column.values()), ()))
     try:
         return len(column)
     except TypeError:
@@ -124,6 +125,7 @@ class _HoldsTensors:
         map_tensors(lambda tensor: tensor.is_cpu or tensor.record_stream(stream), self)
 
 
+@dataclasses.dataclass(init=False, repr=False, eq=False)
 class Jagged(_HoldsTensors):
     """A column of lists: row i is `values[offsets[i]:offsets[i + 1]]`.
 
@@ -132,6 +134,8 @@ class Jagged(_HoldsTensors):
     """
 
     __slots__ = ("offsets", "values")
+    values: Any
+    offsets: Any
 
     def __init__(self, values: Any, offsets: Any) -> None:
         self.values = values
@@ -202,15 +206,30 @@ class Batch(BatchBase, _HoldsTensors, MutableMapping[str, Any]):
         num_rows: int | None = None,
         valid: Any = None,
         seed: int | None = None,
+        _columns: dict[str, Any] | None = None,
+        _extras: dict[str, Any] | None = None,
     ) -> None:
-        self._columns = dict(columns)
-        self.num_rows = _row_count(self._columns) if num_rows is None else num_rows
+        self._columns = dict(columns if _columns is None else _columns)
+        self._extras = _extras
+        self.num_rows = row_count(self._columns) if num_rows is None else num_rows
         self.valid = valid
         self.seed = seed
 
     def as_dict(self) -> dict[str, Any]:
         """The columns in a plain dict."""
         return self._columns.copy()
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in self._columns:
+            raise ColumnError(f"The batch has no column {name!r:.200}. It has {[*self]!r:.500}.")
+        return self._columns[name]
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "_columns" and name in self._columns:
+            return self._columns[name]
+        if name in (self._extras or {}):
+            return (self._extras or {})[name]
+        raise AttributeError(f'The batch has no column or member "{name}".')
 
     def __setitem__(self, name: str, column: Any) -> None:
         self._columns[name] = column
@@ -257,3 +276,8 @@ class Batch(BatchBase, _HoldsTensors, MutableMapping[str, Any]):
     def __repr__(self) -> str:
         columns = "".join(f", {name}: {_describe(item)}" for name, item in self._columns.items())
         return f"Batch({self.num_rows} rows{columns})"
+
+
+# FSDP rebuilds a dataclass from its fields as it casts inputs, and would pass over another mapping.
+_FIELDS = dataclasses.make_dataclass("Batch", ["_columns", "_extras", "num_rows", "valid", "seed"])
+Batch.__dataclass_fields__ = _FIELDS.__dataclass_fields__  # type: ignore[attr-defined]

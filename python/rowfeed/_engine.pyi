@@ -292,15 +292,13 @@ class IterationBase:
     def __next__(self) -> Any: ...
 
 class BatchBase:
-    """A batch's fields. A column is an item and, if no member has its name, an attribute."""
+    """A batch's fields."""
 
     _columns: dict[str, Any]
     _extras: dict[str, Any] | None  # The members that only some batches have.
     num_rows: int
     seed: int | None
     valid: Any
-    def __getitem__(self, name: str, /) -> Any: ...
-    def __getattr__(self, name: str, /) -> Any: ...
 
 @final
 class Writer:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 from typing import Any, Literal
 
 import numpy as np
@@ -23,6 +24,7 @@ def builder(rows: _engine.Dataset | _engine.Loader, format: Any) -> _engine.Buil
         return _engine.Builder(rows)
     if format == "torch":
         torch = require("torch", 'format="torch"', "torch")
+        importlib.import_module("rowfeed.torch")  # It makes batches pytrees.
         return _engine.Builder(rows, to_tensor=torch.from_numpy)
     return _engine.Builder(rows, from_arrow=getattr(_ArrowBatches(rows.schema(), format), format))
 

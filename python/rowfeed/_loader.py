@@ -363,6 +363,17 @@ class Loader:
                 self._open(rank)
             self._rank_was_found, self._rank = True, rank
 
+    def _take_rank(self, rank: Rank, origin: str) -> None:
+        """Becomes the rank that a framework has for this process, and keeps the mark."""
+        if self._rank not in (None, rank) and not self._rank_was_found:
+            raise InvalidError(
+                f"The loader was given rank {self.rank} of {self.world_size}, but by {origin} it "
+                f"is rank {rank[0]} of {rank[1]}. Leave out rank, world_size and group."
+            )
+        if rank != self._opened_as:
+            self._open(rank)
+        self._rank, self._rank_was_found = rank, False
+
     def _checked_handle(self) -> _engine.Loader:
         """`_handle`, for the start of an iteration."""
         if self._rank is not None and self._rank_was_found:
