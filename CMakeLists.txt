@@ -80,6 +80,8 @@ endif()
 
 add_executable(digest EXCLUDE_FROM_ALL tests/c/digest.c)
 target_link_libraries(digest PRIVATE engine)
+add_executable(twins EXCLUDE_FROM_ALL tests/c/test_twins.c)
+target_link_libraries(twins PRIVATE engine)
 file(GLOB benchmarks CONFIGURE_DEPENDS bench/*.c)
 foreach(benchmark ${benchmarks})
   get_filename_component(name ${benchmark} NAME_WE)

@@ -22,7 +22,7 @@ static rf_status fail_without(const char *what, rf_error *error)
     return rf_fail(error, RF_UNSUPPORTED,
                    "this rowfeed was built without the libraries for %s images. Run \"apt-get "
                    "install libjpeg-dev libspng-dev libwebp-dev\" or \"brew install jpeg-turbo "
-                   "libspng webp\", and install rowfeed again with pip's --no-cache-dir.",
+                   "libspng webp\", and build rowfeed again.",
                    what);
 }
 
@@ -54,7 +54,7 @@ rf_status rf_decoding_check_size(const rf_decoding *job, int64_t width, int64_t 
     return rf_decoding_fail(job, "it states two sizes", error);
 }
 
-rf_status rf_decoding_reserve(rf_decoding *job, rf_region decoded, rf_error *error)
+rf_status rf_decoding_reserve(rf_decoding *job, rf_rectangle decoded, rf_error *error)
 {
     const size_t row_bytes = (size_t)decoded.width * RF_PIXEL_BYTES;
     RF_TRY(rf_buffer_reserve(job->memory, row_bytes * (size_t)decoded.height, 0, error));
@@ -64,14 +64,14 @@ rf_status rf_decoding_reserve(rf_decoding *job, rf_region decoded, rf_error *err
     return RF_OK;
 }
 
-rf_region rf_decoding_with_margin(const rf_decoding *job)
+rf_rectangle rf_decoding_with_margin(const rf_decoding *job)
 {
     enum { MARGIN = 4 };
-    const rf_region *wanted = &job->wanted;
+    const rf_rectangle *wanted = &job->wanted;
     const int32_t x = (int32_t)rf_max(wanted->x - MARGIN, 0) & ~1;
     const int32_t y = (int32_t)rf_max(wanted->y - MARGIN, 0) & ~1;
     const int64_t right = rf_min((wanted->x + wanted->width + MARGIN + 1) & ~1, job->header->width);
     const int64_t bottom =
         rf_min((wanted->y + wanted->height + MARGIN + 1) & ~1, job->header->height);
-    return (rf_region){x, y, (int32_t)(right - x), (int32_t)(bottom - y)};
+    return (rf_rectangle){x, y, (int32_t)(right - x), (int32_t)(bottom - y)};
 }

@@ -9,9 +9,9 @@
 typedef struct rf_decoding {
     rf_slice file;
     const rf_image_header *header;
-    rf_region wanted;  /* Of the stored image. Its pixels equal those of decoding it all. */
-    rf_buffer *memory; /* For the pixels. */
-    rf_pixels pixels;  /* The result, from the corner of `wanted`. */
+    rf_rectangle wanted; /* Of the stored image. Its pixels equal those of decoding it all. */
+    rf_buffer *memory;   /* For the pixels. */
+    rf_pixels pixels;    /* The result, from the corner of `wanted`. */
 } rf_decoding;
 
 rf_status rf_image_decode(rf_decoding *job, rf_error *error);
@@ -29,11 +29,11 @@ rf_status rf_decode_webp(rf_decoding *job, rf_error *error);
 rf_status rf_decoding_check_size(const rf_decoding *job, int64_t width, int64_t height,
                                  rf_error *error);
 /* Makes room in `memory` for a region around `wanted`, and points `pixels` into it. */
-rf_status rf_decoding_reserve(rf_decoding *job, rf_region decoded, rf_error *error);
+rf_status rf_decoding_reserve(rf_decoding *job, rf_rectangle decoded, rf_error *error);
 rf_status rf_decoding_fail(const rf_decoding *job, const char *reason, rf_error *error);
 
 /* `wanted` and a margin, with even corners. Colour that is stored at half size is interpolated,
  * and the libraries do that differently at the edge of a crop. */
-rf_region rf_decoding_with_margin(const rf_decoding *job);
+rf_rectangle rf_decoding_with_margin(const rf_decoding *job);
 
 #endif

@@ -49,7 +49,7 @@ static rf_status make_filters(const rf_image_header *header, const rf_image_opti
 }
 
 /* Puts the luma of ITU-R 601 in each pixel's first byte. */
-static void make_grey(rf_pixels pixels, rf_region region)
+static void make_grey(rf_pixels pixels, rf_rectangle region)
 {
     for (size_t y = 0; y < (size_t)region.height; y++) {
         uint8_t *pixel = pixels.data + y * pixels.row_bytes;

@@ -74,10 +74,10 @@ static rf_status read_pixels(struct jpeg_decompress_struct *jpeg, rf_decoding *j
     jpeg->out_color_space = has_inks ? JCS_CMYK : JCS_EXT_RGBX;
     jpeg_start_decompress(jpeg);
 
-    const rf_region around = rf_decoding_with_margin(job);
+    const rf_rectangle around = rf_decoding_with_margin(job);
     JDIMENSION x = (JDIMENSION)around.x, width = (JDIMENSION)around.width;
     jpeg_crop_scanline(jpeg, &x, &width); /* It widens the crop to whole blocks. */
-    const rf_region decoded = {(int32_t)x, job->wanted.y, (int32_t)width, job->wanted.height};
+    const rf_rectangle decoded = {(int32_t)x, job->wanted.y, (int32_t)width, job->wanted.height};
     RF_TRY(rf_decoding_reserve(job, decoded, error));
     jpeg_skip_scanlines(jpeg, (JDIMENSION)decoded.y);
     for (int64_t done = 0; done < decoded.height;) {

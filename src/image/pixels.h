@@ -8,9 +8,9 @@
 /* Red, green, blue, and a byte that is never looked at. */
 enum { RF_PIXEL_BYTES = 4 };
 
-typedef struct rf_region {
+typedef struct rf_rectangle {
     int32_t x, y, width, height;
-} rf_region;
+} rf_rectangle;
 
 /* RF_SLACK bytes may be read past the end of any row. */
 typedef struct rf_pixels {

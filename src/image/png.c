@@ -21,7 +21,7 @@ static rf_status check(const rf_decoding *job, int code, rf_error *error)
 
 static rf_status read_pixels(spng_ctx *png, rf_decoding *job, rf_error *error)
 {
-    const rf_region all = {0, 0, job->header->width, job->header->height};
+    const rf_rectangle all = {0, 0, job->header->width, job->header->height};
     struct spng_ihdr header;
     RF_TRY(check(job, spng_set_chunk_limits(png, MOST_METADATA_BYTES, MOST_METADATA_BYTES), error));
     RF_TRY(check(job, spng_set_png_buffer(png, job->file.data, job->file.size), error));

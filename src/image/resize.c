@@ -115,6 +115,9 @@ const rf_resize_kernels *rf_best_resize_kernels(void)
 #if RF_HAVE_AVX2
     if (rf_cpu_has_avx2())
         return &rf_resize_avx2;
+#elif RF_HAVE_NEON
+    if (rf_cpu_has_neon())
+        return &rf_resize_neon;
 #endif
     return &rf_resize_scalar;
 }

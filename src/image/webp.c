@@ -20,7 +20,7 @@ static rf_status check(const rf_decoding *job, VP8StatusCode code, rf_error *err
 
 static rf_status read_still(WebPDecoderConfig *config, rf_decoding *job, rf_error *error)
 {
-    const rf_region decoded = rf_decoding_with_margin(job);
+    const rf_rectangle decoded = rf_decoding_with_margin(job);
     RF_TRY(rf_decoding_reserve(job, decoded, error));
     config->options.use_cropping = 1;
     config->options.crop_left = decoded.x;
@@ -36,7 +36,7 @@ static rf_status read_still(WebPDecoderConfig *config, rf_decoding *job, rf_erro
 
 static rf_status read_first_frame(rf_decoding *job, rf_error *error)
 {
-    const rf_region all = {0, 0, job->header->width, job->header->height};
+    const rf_rectangle all = {0, 0, job->header->width, job->header->height};
     RF_TRY(rf_decoding_reserve(job, all, error));
     WebPAnimDecoder *frames = WebPAnimDecoderNew(&(WebPData){job->file.data, job->file.size}, NULL);
     uint8_t *canvas;

@@ -119,6 +119,9 @@ const rf_page_kernels *rf_choose_page_kernels(void)
 #if RF_HAVE_AVX2
     if (rf_cpu_has_avx2())
         return &rf_page_kernels_avx2;
+#elif RF_HAVE_NEON
+    if (rf_cpu_has_neon())
+        return &rf_page_kernels_neon;
 #endif
     return &rf_page_kernels_scalar;
 }

@@ -32,6 +32,7 @@ typedef struct rf_page_kernels {
 
 extern const rf_page_kernels rf_page_kernels_scalar;
 extern const rf_page_kernels rf_page_kernels_avx2;
+extern const rf_page_kernels rf_page_kernels_neon;
 
 /* The best for this CPU. */
 const rf_page_kernels *rf_choose_page_kernels(void);

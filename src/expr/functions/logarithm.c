@@ -42,6 +42,11 @@ void rf_logarithms(const float *values, int64_t count, bool plus_one, float *out
         rf_logarithms_avx2(values, count, plus_one, out);
         return;
     }
+#elif RF_HAVE_NEON
+    if (rf_cpu_has_neon()) {
+        rf_logarithms_neon(values, count, plus_one, out);
+        return;
+    }
 #endif
     rf_logarithms_scalar(values, count, plus_one, out);
 }

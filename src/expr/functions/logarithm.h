@@ -20,5 +20,6 @@ void rf_logarithms(const float *values, int64_t count, bool plus_one, float *out
 
 void rf_logarithms_scalar(const float *values, int64_t count, bool plus_one, float *out);
 void rf_logarithms_avx2(const float *values, int64_t count, bool plus_one, float *out);
+void rf_logarithms_neon(const float *values, int64_t count, bool plus_one, float *out);
 
 #endif

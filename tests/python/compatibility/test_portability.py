@@ -64,3 +64,11 @@ def test_same_batches_as_the_release_build(build, runner, write, tmp_path):
     expected = digest("release", [], tmp_path)
     assert len(set(expected)) == 36
     assert digest(build, runner, tmp_path) == expected
+
+
+def test_the_neon_kernels_give_the_scalar_bits():
+    program = BUILD / "aarch64" / "twins"
+    if not program.exists():
+        pytest.skip("`make test-python` has not built build/aarch64")
+    command = ["env", "-u", "ROWFEED_NO_SIMD", "qemu-aarch64", program]
+    assert subprocess.check_output(command, timeout=120) == b"neon\n"
