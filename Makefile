@@ -19,8 +19,8 @@ C_FILES := $(shell find include src python tests examples bench fuzz -name '*.[c
 CMAKE_FILES := CMakeLists.txt $(wildcard cmake/*)
 
 .NOTPARALLEL:
-.PHONY: help build demo bench bench-frameworks wheel test lint lint-c lint-python test-c \
-	test-python programs arm fuzz format clean
+.PHONY: help build demo bench bench-frameworks wheel test lint lint-c lint-python lint-workflows test-c \
+	test-python programs arm macos fuzz format clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
@@ -81,7 +81,7 @@ bench: $(VENV)/group-bench.ok build ## Compare with other loaders; ARGS="clicks 
 bench-frameworks: $(VENV)/group-torch.ok $(VENV)/group-frameworks.ok build ## Compare with Hugging Face and Ray Data
 	$(PY) bench/run.py $(BENCH_DATA) --json build/bench-frameworks.json datasets ray
 
-wheel: $(VENV)/group-wheel.ok ## Make dist/: an sdist, and a wheel with the codecs bundled
+wheel: $(VENV)/group-wheel.ok ## Make dist/: an sdist, and a wheel with the libraries bundled
 	@tools/system-packages build
 	$(PY) tools/package.py dist
 
@@ -101,6 +101,7 @@ endef
 FIXED_ADDRESSES = $(shell setarch -R true 2>/dev/null && echo setarch -R)
 ON_X86 = $(filter x86_64,$(shell uname -m))
 TIDY_FILES = $(filter-out $(if $(ON_X86),,%_avx2.c),$(filter %.c,$(C_FILES)))
+NO_LIBRARIES := -DROWFEED_CODECS=OFF -DROWFEED_IMAGES=OFF
 , := ,
 
 # $(call side_by_side,GOALS,GOALS) makes two lists at once. Only one of them may run pip.
@@ -108,15 +109,19 @@ side_by_side = printf '%s\n' '$(1)' '$(2)' | xargs -L 1 -P 2 $(MAKE)
 
 test: $(VENV)/pip.ok ## Run every check
 	@$(call side_by_side,$(C_TOOLS),$(VENV)/system.ok)
-	@$(call side_by_side,$(TEST_PACKAGES) lint-python programs,test-c arm lint-c)
+	@$(call side_by_side,$(TEST_PACKAGES) lint-python lint-workflows programs macos,test-c arm lint-c)
 	@$(MAKE) test-python
 
-lint: lint-python lint-c ## Check formatting, lint all code, and check the Python types
+lint: lint-python lint-workflows lint-c ## Check formatting, lint all code, and check the Python types
 
 lint-python: $(TEST_PACKAGES)
 	ruff format --check --quiet
 	ruff check --quiet
 	$(PY) -m mypy
+
+lint-workflows:
+	@if command -v actionlint >/dev/null; then echo actionlint && actionlint .github/workflows/*; \
+	else echo "Skipped the workflows: actionlint is not installed."; fi
 
 lint-c: $(C_TOOLS) $(VENV)/system.ok
 	@echo clang-format, clang-tidy
@@ -136,9 +141,13 @@ programs: build
 # Optimised, since only then would the compiler fuse arithmetic and so change results.
 arm: $(VENV)/group-demo.ok $(VENV)/system.ok
 ifneq ($(ON_X86),)
-	@$(call configure,aarch64,--toolchain cmake/aarch64.cmake -DROWFEED_CODECS=OFF -DROWFEED_IMAGES=OFF -DCMAKE_C_FLAGS=-O2)
-	ninja -C build/aarch64 -j $(JOBS) --quiet digest
+	@$(call configure,aarch64,--toolchain cmake/aarch64.cmake $(NO_LIBRARIES) -DCMAKE_C_FLAGS=-O2)
+	ninja -C build/aarch64 -j $(JOBS) --quiet digest twins
 endif
+
+macos: $(VENV)/group-demo.ok $(VENV)/group-macos.ok ## Cross-compile and link the engine for macOS on Arm
+	@$(call configure,macos,--toolchain cmake/macos.cmake $(NO_LIBRARIES) -DCMAKE_C_FLAGS="-g0 -fno-sanitize=undefined")
+	ninja -C build/macos -j $(JOBS) --quiet rowfeed digest
 
 # One worker more than cores, since many tests wait for other processes.
 test-python: $(TEST_PACKAGES) programs arm ## Run the Python tests; ARGS go to pytest

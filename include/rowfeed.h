@@ -22,7 +22,7 @@
 extern "C" {
 #endif
 
-#define RF_VERSION "0.1.0"
+#define RF_VERSION "0.2.0"
 #define RF_API __attribute__((visibility("default")))
 
 /* ---- Arrow's C Data and C Stream interfaces ---- */
@@ -112,7 +112,7 @@ typedef struct rf_bytes {
 
 RF_API void rf_bytes_free(rf_bytes *bytes);
 
-/* The library's version, and the vector instructions in use: "avx2" or "none". */
+/* The library's version, and the vector instructions in use: "avx2", "neon" or "none". */
 RF_API const char *rf_version(void);
 RF_API const char *rf_instruction_set(void);
 

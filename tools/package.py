@@ -1,4 +1,4 @@
-"""Builds an sdist, then from it a wheel with the codec libraries bundled: package.py OUT_DIR."""
+"""Builds an sdist, then from it a wheel with its libraries bundled: package.py OUT_DIR."""
 
 import json
 import shutil

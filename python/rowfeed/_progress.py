@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib.util
 import os
 import sys
 import time
@@ -43,6 +44,7 @@ class Progress:
             time.monotonic() - self._started >= _QUIET_SECONDS
             and os.environ.get("LOCAL_RANK", "0") == "0"
             and getattr(sys.stderr, "isatty", bool)()
+            and importlib.util.find_spec("tqdm") is not None
         )
 
     def _close(self) -> None:

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from paths import ROOT
+from pictures import decode
 
 CODECS = ["snappy", "zstd", "gzip", "brotli", "lz4"]
 ROWS = 5000
@@ -31,6 +32,12 @@ assert np.allclose(x[:, 1], np.log1p(ids * (ids % 7 != 0)))
 for compression in ["zstd", "snappy"]:
     with rf.Writer(compression, compression=compression) as writer:
         writer.write({{"id": ids}})
+"""
+IMAGE_JOB = """
+import numpy as np
+import rowfeed as rf
+
+np.save("pixels.npy", rf.Dataset("photos.parquet", {"x": "image(x, 9, 8)"})[:].x)
 """
 # Runs tests on a new environment's rowfeed, with this one's pytest and pyarrow.
 PYTEST = f"""
@@ -67,11 +74,20 @@ def install_and_use(write, tmp_path):
         columns = {"id": ids, "a": pa.array(ids.astype(np.float32), mask=ids % 7 == 0)}
         write(columns, f"data/{codec}.parquet", compression=codec)
 
-    def install_and_use(requirement, **variables):
+    def install_and_use(requirement, *options, **variables):
         python, rowfeed = tmp_path / "env/bin/python", tmp_path / "env/bin/rowfeed"
         run(sys.executable, "-m", "venv", "--without-pip", "env", cwd=tmp_path)
         pip = [sys.executable, "-m", "pip", "--python", python]
-        run(*pip, "install", "--no-compile", requirement, cwd=tmp_path, **QUICK, **variables)
+        run(
+            *pip,
+            "install",
+            "--no-compile",
+            requirement,
+            *options,
+            cwd=tmp_path,
+            **QUICK,
+            **variables,
+        )
         run(python, "-c", MAIN_JOB, "data", cwd=tmp_path)
         for compression in ["zstd", "snappy"]:
             assert pq.read_table(tmp_path / compression).num_rows == len(CODECS) * ROWS
@@ -82,13 +98,24 @@ def install_and_use(write, tmp_path):
     return install_and_use
 
 
-def test_the_wheel_is_abi3_and_bundles_its_codecs(dist, install_and_use):
+@pytest.fixture
+def photos(write):
+    files = [path.read_bytes() for path in sorted(ROOT.glob("tests/data/images/*"))]
+    write({"x": files}, "photos.parquet")
+    return files
+
+
+def test_the_wheel_bundles_its_libraries_and_needs_only_numpy(
+    dist, install_and_use, photos, tmp_path
+):
     (wheel,) = dist.glob("rowfeed-*-cp311-abi3-manylinux*.whl")
     names = zipfile.ZipFile(wheel).namelist()
     assert {"rowfeed/py.typed", "rowfeed/_engine.pyi", "rowfeed/_engine.abi3.so"} <= set(names)
-    for library in ["snappy", "zstd", "lz4", "brotlidec"]:
+    for library in ["snappy", "zstd", "lz4", "brotlidec", "jpeg", "spng", "webp"]:
         assert any(name.startswith(f"rowfeed.libs/lib{library}") for name in names)
-    assert f"native codecs: {', '.join(CODECS)}\n" in install_and_use(wheel)
+    assert f"native codecs: {', '.join(CODECS)}\n" in install_and_use(wheel, "numpy", "--no-deps")
+    run(tmp_path / "env/bin/python", "-c", IMAGE_JOB, cwd=tmp_path)
+    np.testing.assert_array_equal(np.load(tmp_path / "pixels.npy"), decode(photos, "9, 8"))
 
 
 def test_the_wheel_has_the_licences_of_what_it_bundles(dist):
@@ -98,15 +125,17 @@ def test_the_wheel_has_the_licences_of_what_it_bundles(dist):
     recorded = [line.partition(",")[0] for line in wheel.read(record).decode().splitlines()]
     texts = {name: wheel.read(name) for name in recorded if ".dist-info/licenses/" in name}
     assert (ROOT / "LICENSE").read_bytes() in texts.values()
-    for library in ["snappy", "zstd", "lz4", "brotli"]:
+    for library in ["snappy", "zstd", "lz4", "brotli", "jpeg", "spng", "webp"]:
         assert any(library in name and b"Copyright" in text for name, text in texts.items())
 
 
-def test_the_sdist_needs_no_codec_headers_and_no_avx2(dist, install_and_use, tmp_path):
+def test_the_sdist_needs_no_libraries_and_no_avx2(dist, install_and_use, photos, tmp_path):
     (sdist,) = dist.glob("rowfeed-*.tar.gz")
-    version = install_and_use(
-        sdist, SKBUILD_CMAKE_DEFINE="ROWFEED_CODECS=OFF;ROWFEED_AVX2=OFF", PIP_NO_CACHE_DIR="1"
-    )
+    without = "ROWFEED_CODECS=OFF;ROWFEED_IMAGES=OFF;ROWFEED_AVX2=OFF"
+    version = install_and_use(sdist, SKBUILD_CMAKE_DEFINE=without, PIP_NO_CACHE_DIR="1")
+    with pytest.raises(AssertionError, match="apt-get install libjpeg-dev libspng-dev libwebp-dev"):
+        run(tmp_path / "env/bin/python", "-c", IMAGE_JOB, cwd=tmp_path)
+    assert "JPEG 37x35" in run(tmp_path / "env/bin/rowfeed", "head", "photos.parquet", cwd=tmp_path)
     assert "vector instructions: none\n" in version
     assert f"through cramjam: {', '.join(CODECS)}\n" in version
     tests = ["tfrecord", "parquet/test_parquet_pages.py::test_rows_continue_across_pages"]
