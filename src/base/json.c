@@ -36,19 +36,6 @@ static void leave_c_locale(locale_t previous)
     freelocale(uselocale(previous));
 }
 
-static char *put_character(char *out, uint32_t code)
-{
-    if (code < 0x80) {
-        *out++ = (char)code;
-        return out;
-    }
-    const int tail = code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
-    *out++ = (char)(0xFF80U >> tail | code >> (6 * tail));
-    for (int i = tail - 1; i >= 0; i--)
-        *out++ = (char)(0x80 | (code >> (6 * i) & 0x3F));
-    return out;
-}
-
 static rf_status expected(const parser *p, const char *what)
 {
     return rf_fail(p->error, RF_INVALID, "not valid JSON: expected %s at byte %td.", what,
@@ -104,7 +91,7 @@ static rf_status parse_code_point(parser *p, char **out)
             return expected(p, "a whole surrogate pair");
         code = 0x10000 + ((code - 0xD800) << 10) + (low - 0xDC00);
     }
-    *out = put_character(*out, code);
+    *out += rf_utf8_encode(code, (uint8_t *)*out);
     return RF_OK;
 }
 

@@ -36,6 +36,15 @@ const rf_type *rf_dense_type(rf_arena *arena, const rf_type *type)
     return type ? rf_type_without_extensions(arena, type) : NULL;
 }
 
+bool rf_is_spark_vector(const rf_type *type)
+{
+    static const char *const names[] = {"type", "size", "indices", "values"};
+    bool same = type->kind == RF_STRUCT && type->field_count == 4;
+    for (int32_t i = 0; same && i < 4; i++)
+        same = strcmp(type->fields[i].name, names[i]) == 0;
+    return same;
+}
+
 /* ---- The error ---- */
 
 /* The struct fields that lead to a column, innermost first. */
@@ -93,6 +102,18 @@ static rf_status refuse(const field_path *path, const rf_type *type, rf_error *e
                    name.text, rf_type_name(type).text, expression.text,
                    type->kind == RF_BOOL ? "false" : "0", expression.text,
                    type->width == 8 ? "float64" : "float32");
+}
+
+static rf_status refuse_vector(const field_path *path, rf_error *error)
+{
+    path_text name = {0};
+    path_text expression = {0};
+    spell_path(path, false, &name);
+    spell_path(path, true, &expression);
+    return rf_fail(error, RF_INVALID,
+                   "column \"%s\" holds Spark ML vectors, whose size is null unless they are "
+                   "sparse. Use dense(%s, n), where n is their length.",
+                   name.text, expression.text);
 }
 
 rf_status rf_refuse_nulls(const char *name, const rf_type *type, rf_error *error)
@@ -243,6 +264,8 @@ static rf_status densify(rf_column *column, const rf_type *dense, const field_pa
         return rf_error_prefix(error, "column \"%.200s\"", path ? path->name : "");
     if (dense->kind < RF_LIST)
         return densify_leaf(column, dense, path ? path : &(field_path){.name = ""}, error);
+    if (path && rf_is_spark_vector(dense) && rf_column_null_count(&column->children[1]) > 0)
+        return refuse_vector(path, error);
     column->type = dense;
     rf_buffer_release(&column->valid);
     for (int32_t i = 0; i < dense->field_count; i++) {

@@ -15,4 +15,7 @@ rf_status rf_densify(rf_column *table, const rf_type *dense, rf_error *error);
 /* The error for a null integer or bool in the output `name`, with its remedy. */
 rf_status rf_refuse_nulls(const char *name, const rf_type *type, rf_error *error);
 
+/* Whether it is the struct in which Spark ML stores dense and sparse vectors. */
+bool rf_is_spark_vector(const rf_type *type);
+
 #endif

@@ -5,6 +5,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/calendar.h"
 #include "base/json.h"
 
 enum { SECONDS_A_DAY = 86400, MAX_DECIMAL_BYTES = 32, MAX_DECIMAL_DIGITS = 78 };
@@ -56,24 +57,10 @@ static int64_t split_off(int64_t *value, int64_t divisor)
     return rest < 0 ? rest + divisor : rest;
 }
 
-static int days_in_year(int64_t year)
-{
-    return 365 + (year % 4 == 0 && (year % 100 != 0 || year % 400 == 0));
-}
-
 static void add_date(rf_builder *json, int64_t days_since_1970)
 {
-    enum { DAYS_IN_400_YEARS = 146097 };
-    int64_t cycles = days_since_1970;
-    int day = (int)split_off(&cycles, DAYS_IN_400_YEARS);
-    int64_t year = 1970 + 400 * cycles;
-    while (day >= days_in_year(year))
-        day -= days_in_year(year++);
-    const int lengths[] = {31, days_in_year(year) - 337, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
-    int month = 0;
-    while (month < 11 && day >= lengths[month])
-        day -= lengths[month++];
-    rf_builder_print(json, "%04" PRId64 "-%02d-%02d", year, month + 1, day + 1);
+    const rf_civil_date date = rf_civil_from_days(days_since_1970);
+    rf_builder_print(json, "%04" PRId64 "-%02d-%02d", date.year, (int)date.month, (int)date.day);
 }
 
 static void add_clock(rf_builder *json, const rf_type *type, int64_t ticks)

@@ -225,6 +225,61 @@ rf_status rf_take(rf_column *out, const rf_column *from, const uint32_t *rows, i
     return take(out, from, 0, rows, count, error);
 }
 
+static inline __attribute__((always_inline)) void pick_or_first(uint8_t *restrict out,
+                                                                const uint8_t *restrict from,
+                                                                const int64_t *restrict rows,
+                                                                int64_t count, size_t width)
+{
+    for (int64_t i = 0; i < count; i++)
+        memcpy(out + (size_t)i * width, from + (size_t)rf_max(rows[i], 0) * width, width);
+}
+
+static rf_status take_flat_or_null(rf_column *out, const rf_column *from, const int64_t *rows,
+                                   int64_t count, rf_error *error)
+{
+    int64_t signs = 0;
+    for (int64_t i = 0; i < count; i++)
+        signs |= rows[i];
+    if (signs < 0 || from->valid.data)
+        RF_TRY(rf_column_reserve_valid(out, count, error));
+    RF_TRY(rf_column_reserve(out, count, error));
+    for (int64_t i = 0; out->valid.data && i < count; i++)
+        out->valid.data[out->length + i] = rows[i] >= 0 && !rf_column_is_null(from, rows[i]);
+    const size_t width = (size_t)out->type->width;
+    uint8_t *values = out->values.data + (size_t)out->length * width;
+    if (width == 8)
+        pick_or_first(values, from->values.data, rows, count, 8);
+    else if (width == 4)
+        pick_or_first(values, from->values.data, rows, count, 4);
+    else
+        pick_or_first(values, from->values.data, rows, count, width);
+    out->length += count;
+    return RF_OK;
+}
+
+rf_status rf_take_or_null(rf_column *out, const rf_column *from, const int64_t *rows, int64_t count,
+                          rf_error *error)
+{
+    if (count == 0 || from->length == 0)
+        return rf_column_append_nulls(out, count, error);
+    if (rf_is_flat(out->type) && out->type->width > 0)
+        return take_flat_or_null(out, from, rows, count, error);
+    rf_buffer buffer = {0};
+    rf_span few[SPANS_ON_STACK], *spans = spans_for(count, &buffer, few, error);
+    rf_column null = {0};
+    rf_status status = spans ? rf_column_init(&null, from->type, error) : RF_NO_MEMORY;
+    for (int64_t i = 0; status == RF_OK && i < count; i++) {
+        spans[i] = rows[i] < 0 ? (rf_span){&null, 0, 1} : (rf_span){from, rows[i], 1};
+        if (rows[i] < 0 && null.length == 0)
+            status = rf_column_append_nulls(&null, 1, error);
+    }
+    if (status == RF_OK)
+        status = rf_gather(out, spans, count, error);
+    rf_column_free(&null);
+    rf_buffer_release(&buffer);
+    return status;
+}
+
 rf_status rf_keep(rf_column *out, const rf_column *from, const uint8_t *keep, rf_error *error)
 {
     uint32_t rows[4096];

@@ -11,6 +11,10 @@ void rf_pick(void *out, const void *from, const uint32_t *rows, int64_t count, s
 rf_status rf_take(rf_column *out, const rf_column *from, const uint32_t *rows, int64_t count,
                   rf_error *error);
 
+/* The same, with a null for each row that is negative. */
+rf_status rf_take_or_null(rf_column *out, const rf_column *from, const int64_t *rows, int64_t count,
+                          rf_error *error);
+
 /* `count` consecutive rows of a column. */
 typedef struct rf_span {
     const rf_column *column;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "expr/functions/fitted.h"
+#include "expr/guard.h"
 #include "expr/symbols.h"
 
 typedef struct walker {
@@ -32,7 +33,17 @@ static rf_status apply(walker *w, const char *name, rf_bound_expr *args, int32_t
                        rf_bound_expr *expr)
 {
     const rf_bind_context context = context_for(w, name, args, count);
-    return rf_apply(&context, name, args, count, expr);
+    RF_TRY(rf_guard_items(&context, rf_find_function(name), args, count));
+    rf_bound_expr constants[RF_MAX_PARAMETERS];
+    bool may_wait = w->binder.guard.rows && count > 0 && count <= RF_MAX_PARAMETERS;
+    for (int32_t i = 0; may_wait && i < count; i++)
+        may_wait = (constants[i] = args[i]).node->constant;
+    const rf_status status = rf_apply(&context, name, args, count, expr);
+    if (status != RF_INVALID || !may_wait)
+        return status;
+    /* In a branch, a fault among constants waits for a row that takes the branch. */
+    RF_TRY(rf_broadcast(&context, constants));
+    return rf_apply(&context, name, constants, count, expr);
 }
 
 static rf_status bind_children(walker *w, const rf_syntax *syntax, rf_bound_expr **exprs)
@@ -46,11 +57,35 @@ static rf_status bind_children(walker *w, const rf_syntax *syntax, rf_bound_expr
     return RF_OK;
 }
 
+/* Binds each argument under the guard that the earlier ones give it. */
+static rf_status bind_branches(walker *w, const rf_function *function, const rf_syntax *syntax,
+                               rf_bound_expr **args)
+{
+    *args = rf_arena_alloc(&w->scratch, (size_t)syntax->count + 1, sizeof **args);
+    if (!*args)
+        return rf_out_of_memory(w->error);
+    rf_bind_context context = context_for(w, syntax->text, *args, syntax->count);
+    context.function = function;
+    const rf_guard outer = w->binder.guard;
+    rf_guard rest = outer;
+    int32_t arg = 0;
+    for (const rf_syntax *child = syntax->child; child; child = child->next, arg++) {
+        rf_guard next = rest;
+        RF_TRY(bind(w, child, &context.args[arg]));
+        if (child->next)
+            RF_TRY(blame(w, child->start, function->narrow(&context, arg, &rest, &next)));
+        w->binder.guard = child->next ? next : outer;
+    }
+    return RF_OK;
+}
+
 static rf_status bind_operator(walker *w, const char *name, const rf_syntax *syntax,
                                rf_bound_expr *expr)
 {
+    const rf_function *function = rf_find_function(name);
     rf_bound_expr *args;
-    RF_TRY(bind_children(w, syntax, &args));
+    RF_TRY(function->narrow ? bind_branches(w, function, syntax, &args)
+                            : bind_children(w, syntax, &args));
     return apply(w, name, args, syntax->count, expr);
 }
 
@@ -109,23 +144,8 @@ static rf_status bind_field(walker *w, const rf_syntax *syntax, rf_bound_expr *e
         return rf_symbols_column_at(w->symbols, column, &expr->node, w->error);
     rf_bound_expr owner;
     RF_TRY(bind(w, syntax->child, &owner));
-    rf_bind_context context = context_for(w, "a field", &owner, 1);
-    const rf_type *type = rf_leaf_of(&owner);
-    if (type->kind != RF_STRUCT)
-        return rf_refuse(&context, &owner, "a struct");
-    const int32_t field = rf_type_find(type, syntax->text);
-    if (field < 0) {
-        rf_nearest nearest = {.wanted = syntax->text};
-        for (int32_t i = 0; i < type->field_count; i++)
-            rf_nearest_offer(&nearest, type->fields[i].name, strlen(type->fields[i].name));
-        rf_error_set(w->error, RF_NO_COLUMN, "%s has no field \"%.200s\".",
-                     rf_describe(&context, &owner).text, syntax->text);
-        return rf_nearest_suggest(&nearest, w->error);
-    }
-    context.function = rf_find_function("the field");
-    RF_TRY(rf_emit_mapped(&context, type->fields[field].type, &field, sizeof field));
-    expr->node = context.result.node;
-    return RF_OK;
+    const rf_bind_context context = context_for(w, "a field", NULL, 0);
+    return rf_bind_field(&context, owner, syntax->text, expr);
 }
 
 static int parameter_count(const rf_function *function)
@@ -138,7 +158,7 @@ static int parameter_count(const rf_function *function)
 
 static bool is_parameter(const char *parameter, const char *name)
 {
-    const size_t length = strcspn(parameter, "=");
+    const size_t length = parameter[0] == '.' ? 3 : strcspn(parameter, "=.");
     return strlen(name) == length && memcmp(parameter, name, length) == 0;
 }
 
@@ -179,6 +199,21 @@ static rf_status refuse_arguments(walker *w, const rf_function *function)
     return RF_INVALID;
 }
 
+/* How many of the positional arguments repeat the first: those that no other parameter needs. */
+static int count_repeats(const walker *w, const rf_function *function, const rf_syntax *call,
+                         int positional)
+{
+    if (!strstr(function->parameters[0], "..."))
+        return 0;
+    int repeats = positional, position = 0;
+    for (int i = 0; i < parameter_count(function); i++)
+        repeats -= !strchr(function->parameters[i], '=');
+    for (const rf_syntax *arg = call->child; arg; arg = arg->next)
+        if (position++ >= positional)
+            repeats += !strchr(function->parameters[named_parameter(w, function, arg)], '=');
+    return positional > 0 ? (int)rf_clamp(repeats, 0, positional - 1) : 0;
+}
+
 /* "a = b" names an argument if `a` is a parameter and only such arguments follow. Otherwise it is
  * a comparison. */
 static rf_status match_arguments(walker *w, const rf_function *function, const rf_syntax *call,
@@ -195,9 +230,15 @@ static rf_status match_arguments(walker *w, const rf_function *function, const r
         position++;
         positional = named ? positional : position;
     }
+    const int repeats = count_repeats(w, function, call, positional);
     position = 0;
     for (const rf_syntax *arg = call->child; arg; arg = arg->next, position++) {
-        const int at = position < positional ? position : named_parameter(w, function, arg);
+        if (position > 0 && position <= repeats) {
+            given[parameter_count(function) + position - 1] = arg;
+            continue;
+        }
+        const int at = position < positional ? (int)rf_max(position - repeats, 0)
+                                             : named_parameter(w, function, arg);
         if (at >= parameter_count(function) || given[at]) {
             rf_error_set(w->error, RF_INVALID, "%s got %s.", call->text,
                          position < positional ? "too many arguments" : "an argument twice");
@@ -270,12 +311,18 @@ static rf_status bind_call(walker *w, const rf_syntax *call, rf_bound_expr *expr
             return rf_fail(w->error, RF_INVALID, "%s needs at least one argument.", call->text);
         return bind_operator(w, call->text, call, expr);
     }
-    const rf_syntax *given[RF_MAX_PARAMETERS] = {0};
-    rf_bound_expr args[RF_MAX_PARAMETERS];
+    int32_t count = parameter_count(function);
+    const size_t most = (size_t)count + (size_t)call->count + 1;
+    const rf_syntax **given = (const rf_syntax **)rf_arena_alloc(&w->scratch, most, sizeof(void *));
+    rf_bound_expr *args = rf_arena_alloc(&w->scratch, most, sizeof *args);
+    if (!given || !args)
+        return rf_out_of_memory(w->error);
     RF_TRY(match_arguments(w, function, call, given));
-    for (int i = 0; i < parameter_count(function); i++)
+    for (int i = 0; i < count; i++)
         RF_TRY(bind_argument(w, function, i, given[i], &args[i]));
-    return apply(w, call->text, args, parameter_count(function), expr);
+    for (; given[count]; count++)
+        RF_TRY(bind(w, given[count], &args[count]));
+    return apply(w, call->text, args, count, expr);
 }
 
 static rf_status bind_name(walker *w, const rf_syntax *syntax, rf_bound_expr *expr)
@@ -297,6 +344,10 @@ static rf_status bind_by_kind(walker *w, const rf_syntax *syntax, rf_bound_expr 
         return bind_call(w, syntax, expr);
     case RF_SYNTAX_CHAIN:
         return bind_chain(w, syntax, expr);
+    case RF_SYNTAX_SUBSCRIPT:
+        return bind_operator(w, syntax->count == 2 ? "a subscript" : "a slice", syntax, expr);
+    case RF_SYNTAX_CASE:
+        return bind_operator(w, syntax->count % 2 ? "case" : "case with a subject", syntax, expr);
     case RF_SYNTAX_OPERATOR:
         if (strcmp(syntax->text, "in") == 0)
             return bind_in(w, syntax, expr);
@@ -309,10 +360,25 @@ static rf_status bind_by_kind(walker *w, const rf_syntax *syntax, rf_bound_expr 
     }
 }
 
+/* Whether the items that do not matter in its result do not matter in its operands either. */
+static bool takes_items(const rf_syntax *syntax)
+{
+    if (syntax->kind == RF_SYNTAX_CALL || syntax->kind == RF_SYNTAX_OPERATOR) {
+        const rf_function *function = rf_find_function(syntax->text);
+        return function && rf_takes_items(function);
+    }
+    return syntax->kind == RF_SYNTAX_FIELD || syntax->kind == RF_SYNTAX_CASE ||
+           (syntax->kind == RF_SYNTAX_CHAIN && syntax->precedence != RF_BINDS_CONCAT);
+}
+
 static rf_status bind(walker *w, const rf_syntax *syntax, rf_bound_expr *expr)
 {
+    const rf_expr_node *items = w->binder.guard.items;
+    if (items && !takes_items(syntax))
+        w->binder.guard.items = NULL;
     *expr = (rf_bound_expr){0};
     RF_TRY(blame(w, syntax->start, bind_by_kind(w, syntax, expr)));
+    w->binder.guard.items = items;
     expr->syntax = syntax;
     return RF_OK;
 }
@@ -347,6 +413,7 @@ rf_status rf_bind_output(const rf_symbols *symbols, const rf_output *output, boo
         symbols,
         {symbols->graph, text, symbols->requests, salts, .blamed = -1, symbols->casts_keep_unit},
         .error = error};
+    w.binder.first_node = symbols->graph->count;
     const rf_syntax *root;
     rf_bound_expr expr = {0};
     rf_status status = rf_parse(text, &w.scratch, &root, error);

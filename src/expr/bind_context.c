@@ -8,6 +8,7 @@
 
 #include "base/utf8.h"
 #include "column/cast.h"
+#include "column/dense.h"
 #include "column/extension.h"
 #include "column/numbers.h"
 
@@ -64,6 +65,16 @@ static rf_status fold(rf_bind_context *context)
                                  context->error);
 }
 
+/* A call that the expression already makes in every row needs no guard. */
+static const rf_expr_node *guard_for(const rf_binder *binder, const rf_expr_node *call)
+{
+    if (!binder->guard.rows || call->function->spans_batch)
+        return NULL;
+    const rf_expr_node *made = rf_graph_find(binder->graph, call);
+    const bool runs = made && (size_t)made->id >= binder->first_node;
+    return runs ? NULL : binder->guard.rows;
+}
+
 rf_status rf_emit(rf_bind_context *context, const rf_type *type, const void *settings,
                   size_t settings_size)
 {
@@ -78,6 +89,7 @@ rf_status rf_emit(rf_bind_context *context, const rf_type *type, const void *set
                          context->count, settings,          .settings_size = settings_size};
     if (context->draws)
         like.draw_salt = rf_random_next(&context->binder->draw_salts) | 1;
+    like.guard = guard_for(context->binder, &like);
     const rf_status status =
         rf_graph_add(context->binder->graph, &like, &context->result.node, context->error);
     rf_free((void *)args);
@@ -85,7 +97,8 @@ rf_status rf_emit(rf_bind_context *context, const rf_type *type, const void *set
     return is_constant_call(context->result.node) ? fold(context) : RF_OK;
 }
 
-const rf_type *rf_list_like(const rf_bind_context *context, const rf_type *list, const rf_type *item)
+const rf_type *rf_list_like(const rf_bind_context *context, const rf_type *list,
+                            const rf_type *item)
 {
     rf_type *made = (rf_type *)rf_type_list(rf_bind_arena(context), item);
     if (made)
@@ -93,7 +106,7 @@ const rf_type *rf_list_like(const rf_bind_context *context, const rf_type *list,
     return made;
 }
 
-static const rf_type *like_list(const rf_bind_context *context, const rf_type *list,
+const rf_type *rf_sequence_like(const rf_bind_context *context, const rf_type *list,
                                 const rf_type *item)
 {
     if (!item)
@@ -103,13 +116,12 @@ static const rf_type *like_list(const rf_bind_context *context, const rf_type *l
     return rf_list_like(context, list, item);
 }
 
-/* NULL when memory is short. */
-static const rf_type *with_leaf(const rf_bind_context *context, const rf_type *type,
-                                const rf_type *leaf)
+const rf_type *rf_with_leaf(const rf_bind_context *context, const rf_type *type,
+                            const rf_type *leaf)
 {
     if (!rf_is_sequence(type))
         return leaf;
-    return like_list(context, type, with_leaf(context, rf_item_type(type), leaf));
+    return rf_sequence_like(context, type, rf_with_leaf(context, rf_item_type(type), leaf));
 }
 
 /* `type`, with a fixed size at each level where `other` has one. */
@@ -121,7 +133,7 @@ static const rf_type *fixed_like(const rf_bind_context *context, const rf_type *
     const rf_type *item = fixed_like(context, rf_item_type(type), rf_item_type(other));
     if (item == rf_item_type(type) && (rf_is_list(other) || !rf_is_list(type)))
         return type;
-    return like_list(context, rf_is_list(type) ? other : type, item);
+    return rf_sequence_like(context, rf_is_list(type) ? other : type, item);
 }
 
 /* Of the outermost list, or -1 if rows may differ. */
@@ -134,42 +146,46 @@ static int64_t known_length(const rf_expr_node *node)
     return known ? rf_column_end(node->constant) : -1;
 }
 
-static rf_status refuse_lengths(const rf_bind_context *context)
+static rf_status refuse_lengths(const rf_bind_context *context, const rf_bound_expr *a,
+                                const rf_bound_expr *b)
 {
     context->binder->lengths_differ = true;
     return rf_fail(context->error, RF_INVALID, "%s and %s have unequal lengths.",
-                   rf_describe(context, &context->args[0]).text,
-                   rf_describe(context, &context->args[1]).text);
+                   rf_describe(context, a).text, rf_describe(context, b).text);
 }
 
-/* Gives two arguments the same kinds of list, and finds the deeper. */
-static rf_status match_shapes(const rf_bind_context *context, const rf_type **deeper)
+/* Gives two arguments the same kinds of list. */
+static rf_status match_shapes(const rf_bind_context *context, rf_bound_expr *a, rf_bound_expr *b)
 {
-    rf_bound_expr *a = &context->args[0], *b = &context->args[1];
     const int64_t a_length = known_length(a->node), b_length = known_length(b->node);
     if (a_length >= 0 && b_length >= 0 && a_length != b_length)
-        return refuse_lengths(context);
+        return refuse_lengths(context, a, b);
     RF_TRY(rf_convert(context, a, fixed_like(context, a->node->type, b->node->type)));
     RF_TRY(rf_convert(context, b, fixed_like(context, b->node->type, a->node->type)));
     const rf_type *in_a = a->node->type, *in_b = b->node->type;
     for (; rf_is_sequence(in_a) && rf_is_sequence(in_b);
          in_a = rf_item_type(in_a), in_b = rf_item_type(in_b))
         if (in_a->list_size != in_b->list_size)
-            return refuse_lengths(context);
-    *deeper = rf_is_sequence(in_b) ? b->node->type : a->node->type;
+            return refuse_lengths(context, a, b);
     return RF_OK;
 }
 
 rf_status rf_emit_mapped(rf_bind_context *context, const rf_type *item, const void *settings,
                          size_t settings_size)
 {
-    const rf_type *shape = context->args[0].node->type;
-    if (context->function->mapped == 2)
-        RF_TRY(match_shapes(context, &shape));
-    for (int i = 0; i < context->function->mapped; i++)
-        if (rf_is_sequence(context->args[i].node->type))
-            RF_TRY(rf_broadcast(context, &context->args[i]));
-    return rf_emit(context, with_leaf(context, shape, item), settings, settings_size);
+    rf_bound_expr *args = context->args;
+    const int64_t mapped = rf_min(context->function->mapped, context->count);
+    for (int i = 0; i < mapped; i++)
+        for (int other = 0; other < mapped; other++)
+            RF_TRY(i == other ? RF_OK : match_shapes(context, &args[i], &args[other]));
+    const rf_type *shape = args[0].node->type;
+    for (int i = 0; i < mapped; i++) {
+        if (rf_depth_of(args[i].node->type) > rf_depth_of(shape))
+            shape = args[i].node->type;
+        if (rf_is_sequence(args[i].node->type))
+            RF_TRY(rf_broadcast(context, &args[i]));
+    }
+    return rf_emit(context, rf_with_leaf(context, shape, item), settings, settings_size);
 }
 
 static rf_bind_context inner_context(const rf_bind_context *context, const char *name,
@@ -219,7 +235,7 @@ rf_status rf_convert_items(const rf_bind_context *context, rf_bound_expr *expr, 
 {
     if (rf_type_equal(rf_leaf_of(expr), item))
         return RF_OK;
-    return rf_convert(context, expr, with_leaf(context, expr->node->type, item));
+    return rf_convert(context, expr, rf_with_leaf(context, expr->node->type, item));
 }
 
 rf_status rf_drop_extensions(const rf_bind_context *context, rf_bound_expr *expr)
@@ -322,6 +338,18 @@ rf_status rf_unify(const rf_bind_context *context, rf_bound_expr *exprs, int32_t
     return RF_OK;
 }
 
+rf_status rf_unify_typed(const rf_bind_context *context, rf_bound_expr *exprs, int32_t count,
+                         const rf_type **leaf)
+{
+    for (int32_t i = 0; i < count; i++)
+        exprs[i].weak = exprs[i].weak && rf_leaf_of(&exprs[i])->kind != RF_NULL;
+    RF_TRY(rf_common_type(context, exprs, count, leaf));
+    for (int32_t i = 0; i < count; i++)
+        if (rf_leaf_of(&exprs[i])->kind != RF_NULL)
+            RF_TRY(rf_convert_items(context, &exprs[i], *leaf));
+    return RF_OK;
+}
+
 /* ---- Checks ---- */
 
 rf_expr_text rf_describe(const rf_bind_context *context, const rf_bound_expr *expr)
@@ -345,8 +373,36 @@ rf_status rf_refuse(const rf_bind_context *context, const rf_bound_expr *expr, c
 {
     if (expr->syntax)
         context->binder->blamed = expr->syntax->start;
-    return rf_fail(context->error, RF_INVALID, "%s needs %s, but got %s.", context->name, wanted,
-                   rf_describe(context, expr).text);
+    return rf_fail(context->error, RF_INVALID, "%s needs %s, but got %s.%s", context->name, wanted,
+                   rf_describe(context, expr).text,
+                   rf_is_spark_vector(rf_leaf_of(expr))
+                       ? " For a Spark ML vector v of length n, use dense(v, n)."
+                       : "");
+}
+
+rf_status rf_need_booleans(const rf_bind_context *context, rf_bound_expr *expr)
+{
+    if (rf_leaf_of(expr)->kind > RF_BOOL)
+        return rf_refuse(context, expr, "booleans");
+    return rf_convert_items(context, expr, rf_type_of(RF_BOOL));
+}
+
+rf_status rf_need_integers(const rf_bind_context *context, rf_bound_expr *expr)
+{
+    if (!rf_is_integer(rf_leaf_of(expr)) && rf_leaf_of(expr)->kind != RF_NULL)
+        return rf_refuse(context, expr, "integers");
+    return rf_convert_items(context, expr, rf_type_of(RF_INT64));
+}
+
+rf_status rf_need_strings(const rf_bind_context *context, rf_bound_expr *expr)
+{
+    const rf_type *type = rf_leaf_of(expr);
+    if (type->kind != RF_STRING && type->kind != RF_NULL)
+        return rf_refuse(context, expr,
+                         rf_holds_bytes(type) || rf_is_integer(type)
+                             ? "strings, as from cast(x as string)"
+                             : "strings");
+    return rf_convert_items(context, expr, rf_type_of(RF_STRING));
 }
 
 rf_status rf_need_numbers(const rf_bind_context *context, rf_bound_expr *expr)

@@ -22,6 +22,8 @@ typedef struct rf_binder {
     int32_t blamed;                   /* After a failure, where in `source` it lies, or -1. */
     bool casts_keep_unit;             /* See rf_scope. */
     bool lengths_differ;              /* The failure is about the lengths of matrices. */
+    rf_guard guard;                   /* Of the branch that is being bound. */
+    size_t first_node;                /* The number of nodes before this expression. */
 } rf_binder;
 
 struct rf_bind_context {
@@ -48,6 +50,16 @@ rf_status rf_emit_mapped(rf_bind_context *context, const rf_type *item, const vo
 rf_status rf_apply(const rf_bind_context *context, const char *name, rf_bound_expr *args,
                    int32_t count, rf_bound_expr *result);
 
+static inline rf_status rf_apply_two(const rf_bind_context *context, const char *name,
+                                     rf_bound_expr a, rf_bound_expr b, rf_bound_expr *result)
+{
+    return rf_apply(context, name, (rf_bound_expr[]){a, b}, 2, result);
+}
+
+/* A struct's field, also inside lists. */
+rf_status rf_bind_field(const rf_bind_context *context, rf_bound_expr owner, const char *name,
+                        rf_bound_expr *result);
+
 /* Each of these replaces the expression's node. */
 rf_status rf_convert(const rf_bind_context *context, rf_bound_expr *expr, const rf_type *type);
 rf_status rf_convert_items(const rf_bind_context *context, rf_bound_expr *expr,
@@ -68,6 +80,12 @@ static inline void rf_swap_arguments(rf_bind_context *context)
 /* A list of `item` that is padded if `list` is. NULL when memory is short. */
 const rf_type *rf_list_like(const rf_bind_context *context, const rf_type *list,
                             const rf_type *item);
+/* The same for a list of either kind. `item` may be NULL. */
+const rf_type *rf_sequence_like(const rf_bind_context *context, const rf_type *list,
+                                const rf_type *item);
+/* `type` with `leaf` inside its lists. NULL when memory is short. */
+const rf_type *rf_with_leaf(const rf_bind_context *context, const rf_type *type,
+                            const rf_type *leaf);
 /* The type that holds both, as in NumPy, or NULL. */
 const rf_type *rf_promote(const rf_type *a, const rf_type *b);
 bool rf_is_numeric(const rf_type *type); /* Also decimals and the null type. */
@@ -88,11 +106,17 @@ rf_status rf_common_type(const rf_bind_context *context, rf_bound_expr *exprs, i
                          const rf_type **leaf);
 /* Converts the expressions' leaves to that type. */
 rf_status rf_unify(const rf_bind_context *context, rf_bound_expr *exprs, int32_t count);
+/* The same, except that null and [] stay as they are, since they stand for lists of any depth. */
+rf_status rf_unify_typed(const rf_bind_context *context, rf_bound_expr *exprs, int32_t count,
+                         const rf_type **leaf);
 
 /* ---- Literals ---- */
 
 /* A scalar literal, or a list of them. */
 rf_status rf_bind_literal(const rf_bind_context *context, const rf_syntax *syntax,
+                          rf_bound_expr *expr);
+/* A scalar literal that the text does not show. */
+rf_status rf_make_literal(const rf_bind_context *context, rf_syntax_kind kind, const char *text,
                           rf_bound_expr *expr);
 /* Gives a weak expression the type `like`, if that is a float or holds it exactly. */
 rf_status rf_adapt(const rf_bind_context *context, rf_bound_expr *expr, const rf_type *like);
@@ -120,6 +144,10 @@ rf_status rf_refuse(const rf_bind_context *context, const rf_bound_expr *expr, c
 
 /* Also makes decimals and the null type float64. */
 rf_status rf_need_numbers(const rf_bind_context *context, rf_bound_expr *expr);
+/* These also give the values one type: bool, int64 or string. */
+rf_status rf_need_booleans(const rf_bind_context *context, rf_bound_expr *expr);
+rf_status rf_need_integers(const rf_bind_context *context, rf_bound_expr *expr);
+rf_status rf_need_strings(const rf_bind_context *context, rf_bound_expr *expr);
 /* Also gives a constant rows. */
 rf_status rf_need_list(const rf_bind_context *context, rf_bound_expr *expr);
 rf_status rf_need_table(const rf_bind_context *context, const rf_bound_expr *expr);

@@ -8,9 +8,13 @@
 #include "column/take.h"
 
 static const rf_function *const families[] = {
-    rf_logic_functions,      rf_arithmetic_functions, rf_shaping_functions,  rf_stack_functions,
-    rf_list_functions,       rf_feature_functions,    rf_reducing_functions, rf_fitted_functions,
-    rf_membership_functions, rf_random_functions,     rf_image_functions,
+    rf_logic_functions,       rf_arithmetic_functions, rf_shaping_functions,
+    rf_stack_functions,       rf_list_functions,       rf_feature_functions,
+    rf_reducing_functions,    rf_fitted_functions,     rf_membership_functions,
+    rf_random_functions,      rf_choice_functions,     rf_subscript_functions,
+    rf_rearranging_functions, rf_vector_functions,     rf_text_functions,
+    rf_pattern_functions,     rf_time_functions,       rf_hash_functions,
+    rf_image_functions,
 };
 
 const rf_function *rf_find_function(const char *name)
@@ -28,6 +32,11 @@ void rf_offer_functions(rf_nearest *nearest)
         for (const rf_function *function = families[i]; function->name; function++)
             if (function->parameters[0])
                 rf_nearest_offer(nearest, function->name, strlen(function->name));
+}
+
+bool rf_takes_items(const rf_function *function)
+{
+    return function->mapped > 0 || function->narrow || strcmp(function->name, "cast") == 0;
 }
 
 int64_t rf_fixed_bytes(const rf_type *type)
@@ -54,6 +63,13 @@ rf_status rf_check_result_size(const rf_type *type, rf_int128 count, rf_error *e
 rf_status rf_make_values(rf_column *out, int64_t count, rf_error *error)
 {
     return rf_buffer_reserve(&out->values, (size_t)(count * out->type->width), 0, error);
+}
+
+rf_status rf_make_offsets(rf_column *out, int64_t rows, rf_error *error)
+{
+    RF_TRY(rf_buffer_reserve(&out->offsets, (size_t)(rows + 1) * sizeof(int64_t), 0, error));
+    out->offsets.int64s[0] = 0;
+    return RF_OK;
 }
 
 void rf_share(const rf_column *from, rf_column *out)
@@ -131,24 +147,38 @@ static rf_status spread(const rf_column *from, const rf_column *shape, rf_column
 }
 
 /* Lists that are taken together have equal lengths, unless one is null and the result with it. */
-static rf_status align_lists(const rf_column *a, const rf_column *b, rf_column *items,
-                             rf_column *out, rf_error *error)
+static rf_status measure_lists(const rf_call *call, int32_t count, rf_column *out, rf_error *error)
 {
-    RF_TRY(rf_column_init(&items[0], a->children[0].type, error));
-    RF_TRY(rf_column_init(&items[1], b->children[0].type, error));
-    RF_TRY(rf_buffer_reserve(&out->offsets, (size_t)(a->length + 1) * 8, 0, error));
-    out->offsets.int64s[0] = 0;
-    for (int64_t row = 0; row < a->length; row++) {
-        const int64_t *in_a = a->offsets.int64s + row, *in_b = b->offsets.int64s + row;
-        if (!rf_column_is_null(out, row)) {
-            if (in_a[1] - in_a[0] != in_b[1] - in_b[0])
+    RF_TRY(rf_make_offsets(out, call->rows, error));
+    for (int64_t row = 0; row < call->rows; row++) {
+        int64_t length = -1;
+        for (int32_t i = 0; i < count && !rf_column_is_null(out, row); i++) {
+            if (!rf_is_list(call->args[i]->type))
+                continue;
+            const int64_t *offsets = call->args[i]->offsets.int64s + row;
+            if (length >= 0 && length != offsets[1] - offsets[0])
                 return rf_fail(error, RF_INVALID,
                                "a row has lists of unequal length: %" PRId64 " and %" PRId64 ".",
-                               in_a[1] - in_a[0], in_b[1] - in_b[0]);
-            RF_TRY(rf_column_append(&items[0], a->children, in_a[0], in_a[1] - in_a[0], error));
-            RF_TRY(rf_column_append(&items[1], b->children, in_b[0], in_b[1] - in_b[0], error));
+                               length, offsets[1] - offsets[0]);
+            length = offsets[1] - offsets[0];
         }
-        out->offsets.int64s[row + 1] = items[0].length;
+        out->offsets.int64s[row + 1] = out->offsets.int64s[row] + rf_max(length, 0);
+    }
+    return RF_OK;
+}
+
+/* The items of `list`, without those in the null rows of `shape`. */
+static rf_status align_items(const rf_column *list, const rf_column *shape, rf_column *items,
+                             rf_error *error)
+{
+    const int64_t *offsets = list->offsets.int64s;
+    RF_TRY(rf_column_init(items, list->children->type, error));
+    for (int64_t row = 0, first = 0; row <= list->length; row++) {
+        if (row < list->length && !rf_column_is_null(shape, row))
+            continue;
+        RF_TRY(rf_column_append(items, list->children, offsets[first],
+                                offsets[row] - offsets[first], error));
+        first = row + 1;
     }
     return RF_OK;
 }
@@ -157,6 +187,40 @@ static bool lists_differ(const rf_column *a, const rf_column *b)
 {
     return rf_is_list(a->type) && rf_is_list(b->type) && a->offsets.data != b->offsets.data &&
            memcmp(a->offsets.data, b->offsets.data, (size_t)(a->length + 1) * 8) != 0;
+}
+
+static bool is_opened(const rf_column *arg, const rf_column *out)
+{
+    return rf_is_sequence(arg->type) && rf_is_list(arg->type) == rf_is_list(out->type);
+}
+
+rf_status rf_open_lists(const rf_call *call, int32_t count, const rf_column **items,
+                        rf_column *made, rf_column *out, rf_error *error)
+{
+    const rf_column *shape = NULL;
+    bool differ = false;
+    for (int32_t i = 0; i < count; i++) {
+        if (!is_opened(call->args[i], out))
+            continue;
+        differ = differ || (shape && lists_differ(shape, call->args[i]));
+        shape = call->args[i];
+    }
+    assert(shape);
+    if (differ)
+        RF_TRY(measure_lists(call, count, out, error));
+    else
+        out->offsets = rf_buffer_share(&shape->offsets, 0);
+    for (int32_t i = 0; i < count; i++) {
+        const rf_column *arg = items[i] = call->args[i];
+        if (call->node->args[i]->constant)
+            continue;
+        if (!is_opened(arg, out))
+            RF_TRY(spread(arg, out, &made[i], error));
+        else if (differ)
+            RF_TRY(align_items(arg, out, &made[i], error));
+        items[i] = made[i].type ? &made[i] : arg->children;
+    }
+    return RF_OK;
 }
 
 /* A null matrix has null items. Those that are lists may have come from the other argument. */
@@ -175,42 +239,37 @@ static rf_status clear_null_rows(rf_column *out, int64_t rows, rf_error *error)
 
 static rf_status run_level(const rf_call *call, rf_column *out, rf_error *error);
 
+static int32_t mapped_count(const rf_call *call)
+{
+    return (int32_t)rf_min(call->node->function->mapped, call->node->arg_count);
+}
+
 /* `made` receives the arguments that had to be rearranged. */
-static rf_status run_on_items(const rf_call *call, const rf_column *shape, rf_column *made,
-                              rf_column *out, rf_error *error)
+static rf_status run_on_items(const rf_call *call, rf_column *made, rf_column *out, rf_error *error)
 {
     const rf_function *function = call->node->function;
+    const int32_t mapped = mapped_count(call);
     const rf_column *args[RF_MAX_PARAMETERS];
-    assert(function->mapped <= call->node->arg_count);
     /* The items of a null fixed list are null, and a function that fills those fills the row. */
-    for (int i = 0; i < function->mapped; i++)
+    for (int i = 0; i < mapped; i++)
         if (rf_is_sequence(call->args[i]->type) &&
             (rf_is_list(out->type) || function->passes_nulls))
             RF_TRY(rf_merge_nulls(out, &call->args[i]->valid, call->rows, error));
-    if (function->mapped == 2 && lists_differ(call->args[0], call->args[1]))
-        RF_TRY(align_lists(call->args[0], call->args[1], made, out, error));
-    else
-        out->offsets = rf_buffer_share(&shape->offsets, 0);
-    for (int i = 0; i < call->node->arg_count; i++) {
+    for (int i = mapped; i < call->node->arg_count; i++)
         args[i] = call->args[i];
-        if (i >= function->mapped || call->node->args[i]->constant)
-            continue;
-        if (!rf_is_sequence(args[i]->type))
-            RF_TRY(spread(args[i], shape, &made[i], error));
-        args[i] = made[i].type ? &made[i] : &args[i]->children[0];
-    }
+    RF_TRY(rf_open_lists(call, mapped, args, made, out, error));
     const rf_call inner = {call->node, args, rf_first_item(out, call->rows),
                            .first_is_spare = call->first_is_spare || made[0].type};
     RF_TRY(run_level(&inner, &out->children[0], error));
-    if (function->mapped == 2 && out->valid.data && out->type->kind == RF_FIXED_LIST &&
+    if (mapped > 1 && out->valid.data && out->type->kind == RF_FIXED_LIST &&
         rf_is_sequence(out->children->type))
         return clear_null_rows(out, call->rows, error);
     return RF_OK;
 }
 
-static rf_status mark_nulls(const rf_call *call, rf_column *out, rf_error *error)
+rf_status rf_mark_nulls(const rf_call *call, int32_t count, rf_column *out, rf_error *error)
 {
-    for (int i = 0; i < call->node->function->mapped; i++) {
+    for (int i = 0; i < count; i++) {
         if (!call->node->args[i]->constant) {
             RF_TRY(rf_merge_nulls(out, &call->args[i]->valid, call->rows, error));
         } else if (rf_column_is_null(call->args[i], 0)) {
@@ -227,18 +286,18 @@ static rf_status run_level(const rf_call *call, rf_column *out, rf_error *error)
     if (call->rows == 0)
         return RF_OK;
     RF_TRY(rf_check_result_size(out->type, call->rows, error));
-    const rf_column *shape = NULL;
-    for (int i = 0; i < function->mapped; i++)
-        shape = rf_is_sequence(call->args[i]->type) ? call->args[i] : shape;
-    if (shape) {
+    bool has_lists = false;
+    for (int i = 0; i < mapped_count(call); i++)
+        has_lists = has_lists || rf_is_sequence(call->args[i]->type);
+    if (has_lists) {
         rf_column made[RF_MAX_MAPPED] = {{0}};
-        const rf_status status = run_on_items(call, shape, made, out, error);
+        const rf_status status = run_on_items(call, made, out, error);
         for (int i = 0; i < RF_MAX_MAPPED; i++)
             rf_column_free(&made[i]);
         RF_TRY(status);
     } else {
         if (function->passes_nulls)
-            RF_TRY(mark_nulls(call, out, error));
+            RF_TRY(rf_mark_nulls(call, mapped_count(call), out, error));
         RF_TRY(function->run(call, out, error));
     }
     out->length = call->rows;

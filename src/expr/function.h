@@ -10,7 +10,7 @@
 
 enum {
     RF_MAX_PARAMETERS = 9,
-    RF_MAX_MAPPED = 2,
+    RF_MAX_MAPPED = 3,
     RF_MAX_ROW_VALUES = 1 << 24 /* In a row of a matrix. */
 };
 
@@ -18,6 +18,12 @@ enum {
 #define RF_MAX_RESULT_BYTES (8 * RF_GIB)
 
 typedef struct rf_bind_context rf_bind_context;
+
+/* Where a branch is taken. NULL is everywhere. See expr/guard.h. */
+typedef struct rf_guard {
+    const rf_expr_node *rows;  /* A boolean that is never null. */
+    const rf_expr_node *items; /* Lists of those. */
+} rf_guard;
 
 typedef struct rf_call {
     const rf_expr_node *node;
@@ -30,7 +36,8 @@ typedef struct rf_call {
 typedef struct rf_function {
     const char *name;
     /* "name" or "name=default". One called "table" or "edges" may be given a table's name, and a
-     * first one called "..." stands for one or more. A function without arguments has
+     * first one called "..." stands for one or more. One called "x..." may be repeated, and its
+     * repeats come after all other arguments. A function without arguments has
      * one, "". Operators and inner steps have none. */
     const char *parameters[RF_MAX_PARAMETERS];
     rf_status (*bind)(rf_bind_context *context);
@@ -50,16 +57,26 @@ typedef struct rf_function {
     const struct rf_loops *loops;
     /* Sets `node->prepared`, once. */
     rf_status (*prepare)(rf_expr_node *node, rf_arena *arena, rf_error *error);
+    /* For a function that does not need each argument in each row. It is called once argument `arg`
+     * is bound, unless that is the last. It narrows `rest`, where the later ones may be needed, and
+     * `next`, which starts as `rest`. */
+    rf_status (*narrow)(rf_bind_context *context, int32_t arg, rf_guard *rest, rf_guard *next);
 } rf_function;
 
 /* Each ends with an entry that has no name. */
 extern const rf_function rf_arithmetic_functions[], rf_logic_functions[], rf_shaping_functions[],
     rf_feature_functions[], rf_stack_functions[], rf_list_functions[], rf_reducing_functions[],
-    rf_fitted_functions[], rf_membership_functions[], rf_random_functions[], rf_image_functions[];
+    rf_fitted_functions[], rf_membership_functions[], rf_random_functions[], rf_choice_functions[],
+    rf_subscript_functions[], rf_rearranging_functions[], rf_vector_functions[],
+    rf_text_functions[], rf_pattern_functions[], rf_time_functions[], rf_hash_functions[],
+    rf_image_functions[];
 
 const rf_function *rf_find_function(const char *name);
 /* Offers the name of each function that can be called. */
 void rf_offer_functions(rf_nearest *nearest);
+
+/* Whether each item of its result follows from that item of its arguments. */
+bool rf_takes_items(const rf_function *function);
 
 /* Initialises `out` to the call's result. After a failure it is all zeros. `rows` may be 0. */
 rf_status rf_evaluate(const rf_call *call, rf_column *out, rf_error *error);
@@ -69,6 +86,11 @@ rf_status rf_evaluate(const rf_call *call, rf_column *out, rf_error *error);
 static inline bool rf_is_sequence(const rf_type *type)
 {
     return rf_is_list(type) || type->kind == RF_FIXED_LIST;
+}
+
+static inline int rf_depth_of(const rf_type *type)
+{
+    return rf_is_sequence(type) ? 1 + rf_depth_of(rf_item_type(type)) : 0;
 }
 
 /* The values inside all of a column's lists. */
@@ -98,10 +120,20 @@ int64_t rf_fixed_bytes(const rf_type *type);
 rf_status rf_check_result_size(const rf_type *type, rf_int128 count, rf_error *error);
 /* Makes room for exactly `count` flat values. */
 rf_status rf_make_values(rf_column *out, int64_t count, rf_error *error);
+/* Makes room for the offsets of `rows` rows, and sets the first. */
+rf_status rf_make_offsets(rf_column *out, int64_t rows, rf_error *error);
 /* Makes `out`, which has no rows, the same as `from`, sharing its buffers. */
 void rf_share(const rf_column *from, rf_column *out);
 /* Marks as null the rows of `out` that `valid`, if it has data, marks. */
 rf_status rf_merge_nulls(rf_column *out, const rf_buffer *valid, int64_t rows, rf_error *error);
+/* Marks as null the rows of `out` in which one of the first `count` arguments is. */
+rf_status rf_mark_nulls(const rf_call *call, int32_t count, rf_column *out, rf_error *error);
+/* Goes one level into those of the first `count` arguments that are lists of the same kind as
+ * `out`, whose nulls are marked, and gives `out` their offsets. `items` gets a column for each
+ * argument with a row for each item. Those that had to be rearranged are in `made`, which the
+ * caller frees. */
+rf_status rf_open_lists(const rf_call *call, int32_t count, const rf_column **items,
+                        rf_column *made, rf_column *out, rf_error *error);
 /* Appends the first row of `from`, `count` times. */
 rf_status rf_repeat(rf_column *out, const rf_column *from, int64_t count, rf_error *error);
 

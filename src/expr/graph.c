@@ -79,6 +79,7 @@ static uint64_t hash_node(const rf_expr_node *node)
     key = hash_text(key ^ node->draw_salt, node->function->name);
     for (int32_t i = 0; i < node->arg_count; i++)
         key = rf_derive(key, node->args[i]->hash);
+    key = node->guard ? rf_derive(~key, node->guard->hash) : key;
     return node->settings ? rf_hash_bytes(key, node->settings, node->settings_size) : key;
 }
 
@@ -98,7 +99,7 @@ static bool same_node(const rf_expr_node *a, const rf_expr_node *b)
         return false;
     if (a->constant || b->constant)
         return a->constant && b->constant && same_column(a->constant, b->constant);
-    return a->field == b->field && a->draw_salt == b->draw_salt &&
+    return a->field == b->field && a->draw_salt == b->draw_salt && a->guard == b->guard &&
            same_bytes(args_of(a), args_of(b)) && same_bytes(settings_of(a), settings_of(b));
 }
 
@@ -185,6 +186,13 @@ rf_status rf_graph_add(rf_graph *graph, const rf_expr_node *like, const rf_expr_
     }
     *node = *slot;
     return RF_OK;
+}
+
+const rf_expr_node *rf_graph_find(const rf_graph *graph, const rf_expr_node *like)
+{
+    rf_expr_node sought = *like;
+    sought.hash = hash_node(like);
+    return graph->slots ? *find_slot(graph, &sought) : NULL;
 }
 
 rf_status rf_graph_add_constant(rf_graph *graph, rf_column *value, const rf_expr_node **node,

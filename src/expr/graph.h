@@ -23,6 +23,8 @@ void rf_graph_free(rf_graph *graph);
 /* Finds or adds the node. Its arguments, settings and name are copied, and its type is borrowed. */
 rf_status rf_graph_add(rf_graph *graph, const rf_expr_node *like, const rf_expr_node **node,
                        rf_error *error);
+/* The node that rf_graph_add would find, or NULL. */
+const rf_expr_node *rf_graph_find(const rf_graph *graph, const rf_expr_node *like);
 /* Takes `value`, also on failure. */
 rf_status rf_graph_add_constant(rf_graph *graph, rf_column *value, const rf_expr_node **node,
                                 rf_error *error);

@@ -172,6 +172,15 @@ rf_status rf_bind_literal(const rf_bind_context *context, const rf_syntax *synta
     return make_constant(context, &values, list, expr);
 }
 
+rf_status rf_make_literal(const rf_bind_context *context, rf_syntax_kind kind, const char *text,
+                          rf_bound_expr *expr)
+{
+    const rf_syntax syntax = {kind, .size = (int32_t)strlen(text), .text = text};
+    const rf_status status = rf_bind_literal(context, &syntax, expr);
+    expr->syntax = NULL;
+    return status;
+}
+
 static bool can_read_as(const rf_type *type, const rf_type *like)
 {
     return rf_is_comparable(type, like) || (type->kind == RF_STRING && rf_is_temporal(like));

@@ -14,6 +14,7 @@ typedef struct rf_expr_node {
     size_t settings_size;
     const void *prepared; /* What the function derived from its arguments. */
     uint64_t draw_salt;   /* If the call draws, what sets it apart from all others. Else 0. */
+    const struct rf_expr_node *guard; /* If set, the call matters only where this is true. */
 
     rf_column *constant; /* One row, which stands for every row. A table is a constant list. */
 

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "column/take.h"
+#include "expr/guard.h"
 #include "expr/schedule.h"
 
 /* One run's results, by step. Only calls have one. */
@@ -38,7 +39,11 @@ static rf_status run_step(frame *run, int32_t index, rf_error *error)
     const rf_call call = {step->node, run->args, run->inputs->length,
                           step->node->arg_count > 0 && ends_at(program, step->args[0], index),
                           run->draw_keys};
-    if (rf_evaluate(&call, &run->results[index], error) != RF_OK) {
+    const rf_status status =
+        step->node->guard
+            ? rf_evaluate_where(&call, column_of(run, step->guard), &run->results[index], error)
+            : rf_evaluate(&call, &run->results[index], error);
+    if (status != RF_OK) {
         if (program->is_predicate)
             return rf_error_prefix(error, "where");
         return rf_error_prefix(error, "column \"%.200s\"",
@@ -47,6 +52,8 @@ static rf_status run_step(frame *run, int32_t index, rf_error *error)
     for (int32_t i = 0; i < step->node->arg_count; i++)
         if (ends_at(program, step->args[i], index))
             rf_column_free(&run->results[step->args[i]]);
+    if (step->node->guard && ends_at(program, step->guard, index))
+        rf_column_free(&run->results[step->guard]);
     return RF_OK;
 }
 

@@ -20,6 +20,8 @@ static int32_t mark_needed(const rf_program *program, int32_t *needed_by)
         for (int32_t i = 0; i < node->arg_count; i++)
             needed_by[node->args[i]->id] =
                 (int32_t)rf_min(needed_by[node->args[i]->id], needed_by[id]);
+        if (node->guard)
+            needed_by[node->guard->id] = (int32_t)rf_min(needed_by[node->guard->id], needed_by[id]);
     }
     return count;
 }
@@ -39,6 +41,10 @@ static rf_status add_step(rf_program *program, const rf_expr_node *node, int32_t
         program->steps[args[i]].last_use = index;
     }
     program->steps[index].args = args;
+    if (node->guard) {
+        program->steps[index].guard = step_of[node->guard->id];
+        program->steps[step_of[node->guard->id]].last_use = index;
+    }
     program->calls[program->call_count++] = index;
     program->is_expensive |= node->function->expensive;
     if (rf_udf_lacks_key(node->function) && !program->first_unnamed)

@@ -10,6 +10,7 @@
 typedef struct rf_expr_step {
     const rf_expr_node *node;
     const int32_t *args; /* Steps. */
+    int32_t guard;       /* The step of its node's guard, if it has one. */
     int32_t input;       /* Of a source column. */
     int32_t last_use;    /* The last step that reads it; the number of steps if it is an output. */
     int32_t output;      /* The first that needs it, for messages. */

@@ -55,8 +55,11 @@ static rf_status copy_if_in_batch_stage(splitter *job, int32_t index, rf_error *
     job->in_batch_stage[index] = copy.function->spans_batch;
     for (int32_t i = 0; i < copy.arg_count; i++)
         job->in_batch_stage[index] |= job->in_batch_stage[step->args[i]];
+    job->in_batch_stage[index] |= copy.guard && job->in_batch_stage[step->guard];
     if (!job->in_batch_stage[index])
         return RF_OK;
+    if (copy.guard)
+        RF_TRY(pass_on(job, step->guard, &copy.guard, error));
     for (int32_t i = 0; i < copy.arg_count; i++)
         RF_TRY(pass_on(job, step->args[i], &job->args[i], error));
     copy.args = job->args;

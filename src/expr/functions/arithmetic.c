@@ -1,5 +1,7 @@
-/* Numbers: + - * / %, abs, clip, sqrt and the logarithms. */
+/* Numbers: the operators, rounding, and the functions of analysis. */
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
 
 #include "column/numbers.h"
 #include "expr/bind_context.h"
@@ -39,6 +41,12 @@ RF_LOOP(modulo_float32, float, float, *r = fmodf(x, y))
 RF_LOOP(modulo_float64, double, double, *r = fmod(x, y))
 static const rf_loops modulo = {modulo_int64, modulo_uint64, modulo_float32, modulo_float64};
 
+/* Likewise. */
+RF_LOOP(quotient_int64, int64_t, int64_t, if (y == -1) overflow |= __builtin_sub_overflow(0, x, r);
+        else *r = y == 0 ? 0 : x / y)
+RF_LOOP(quotient_uint64, uint64_t, uint64_t, *r = y == 0 ? 0 : x / y)
+static const rf_loops quotient = {quotient_int64, quotient_uint64, divide_float32, divide_float64};
+
 RF_LOOP(negate_int64, int64_t, int64_t, overflow |= __builtin_sub_overflow(0, x, r))
 RF_LOOP(negate_uint64, uint64_t, uint64_t, overflow |= __builtin_sub_overflow(0, x, r))
 RF_LOOP(negate_float32, float, float, *r = -x)
@@ -68,6 +76,19 @@ RF_LOOP(sqrt_float32, float, float, *r = sqrtf(x))
 RF_LOOP(sqrt_float64, double, double, *r = sqrt(x))
 static const rf_loops square_root = {.float32 = sqrt_float32, .float64 = sqrt_float64};
 
+/* A float32 is computed as a float64, which the C library rounds well on every CPU. */
+#define REAL_LOOPS(name, result)                                                                   \
+    RF_LOOP(name##_float32, float, float, *r = (float)(result))                                    \
+    RF_LOOP(name##_float64, double, double, *r = (result))                                         \
+    static const rf_loops name = {.float32 = name##_float32, .float64 = name##_float64}
+
+REAL_LOOPS(exponential, exp((double)x));
+REAL_LOOPS(power, pow((double)x, (double)y));
+REAL_LOOPS(sine, sin((double)x));
+REAL_LOOPS(cosine, cos((double)x));
+REAL_LOOPS(round_down, floor((double)x));
+REAL_LOOPS(round_up, ceil((double)x));
+
 static bool log_float32(const void *a, const void *b, void *out, int64_t count)
 {
     (void)b;
@@ -93,7 +114,8 @@ static rf_status run_arithmetic(const rf_call *call, rf_column *out, rf_error *e
     return rf_run_loop(call, kind, kind, out, error);
 }
 
-static rf_status run_modulo(const rf_call *call, rf_column *out, rf_error *error)
+/* An integer over 0 is null. */
+static rf_status run_division(const rf_call *call, rf_column *out, rf_error *error)
 {
     const rf_column *divisors = call->args[1];
     if (!rf_is_float(out->type)) {
@@ -139,12 +161,22 @@ static rf_status bind_times(rf_bind_context *context)
     return rf_emit_mapped(context, moves ? time : span, NULL, 0);
 }
 
+/* Two durations divide as counts of one unit. */
+static rf_status count_durations(rf_bind_context *context)
+{
+    RF_TRY(rf_unify(context, context->args, 2));
+    for (int i = 0; i < 2; i++)
+        RF_TRY(rf_convert_items(context, &context->args[i], rf_type_of(RF_INT64)));
+    return RF_OK;
+}
+
 static rf_status bind_arithmetic(rf_bind_context *context)
 {
+    const int variant = context->function->variant;
     const rf_type *type;
     bool weak = true;
     for (rf_bound_expr *arg = context->args; arg < context->args + context->count; arg++) {
-        if (context->function->variant != OTHER && rf_is_temporal(rf_leaf_of(arg)))
+        if ((variant == ADDS || variant == SUBTRACTS) && rf_is_temporal(rf_leaf_of(arg)))
             return bind_times(context);
         if (rf_leaf_of(arg)->kind != RF_NULL)
             RF_TRY(rf_need_numbers(context, arg));
@@ -161,6 +193,91 @@ static rf_status bind_arithmetic(rf_bind_context *context)
     RF_TRY(rf_emit_mapped(context, type, NULL, 0));
     context->result.weak = weak && context->result.node->constant;
     return RF_OK;
+}
+
+static rf_status bind_division(rf_bind_context *context)
+{
+    rf_bound_expr *args = context->args;
+    if (rf_leaf_of(&args[0])->kind == RF_DURATION && !rf_is_number(rf_leaf_of(&args[1])))
+        RF_TRY(count_durations(context));
+    /* 7 // 2.0 divides floats, though an integer could hold the literal. */
+    for (int i = 0; i < 2 && context->function->loops == &quotient; i++)
+        if (rf_is_float(rf_leaf_of(&args[i])) && !rf_is_float(rf_leaf_of(&args[1 - i])))
+            args[i].weak = false;
+    return bind_arithmetic(context);
+}
+
+static rf_status bind_floor(rf_bind_context *context)
+{
+    if (!rf_is_integer(rf_leaf_of(context->args)))
+        return bind_arithmetic(context);
+    context->result.node = context->args[0].node;
+    return RF_OK;
+}
+
+static rf_status bind_round(rf_bind_context *context)
+{
+    int64_t digits;
+    RF_TRY(rf_need_numbers(context, context->args));
+    RF_TRY(rf_need_integer(context, 1, -308, 308, &digits));
+    const rf_type *type = rf_leaf_of(context->args);
+    if (!rf_is_float(type) && (digits >= 0 || type->kind == RF_BOOL)) {
+        context->result.node = context->args[0].node;
+        return RF_OK;
+    }
+    /* The second argument becomes 10 to the power of the digits' magnitude. */
+    char scale[16];
+    (void)snprintf(scale, sizeof scale, "1e%d", abs((int)digits));
+    RF_TRY(rf_make_literal(context, RF_SYNTAX_NUMBER, scale, &context->args[1]));
+    if (rf_is_float(type)) {
+        context->function = rf_find_function(digits < 0 ? "round to tens" : "round to tenths");
+        return rf_emit_mapped(context, type, NULL, 0);
+    }
+    if (digits < -18)
+        return rf_fail(context->error, RF_INVALID,
+                       "round of integers needs digits of -18 or more.");
+    RF_TRY(rf_convert(context, &context->args[1], rf_type_of(RF_INT64)));
+    return rf_emit_mapped(context, type, NULL, 0);
+}
+
+static double unless_infinite(double rounded, double x)
+{
+    return isfinite(rounded) ? rounded : x;
+}
+
+/* Halves go away from zero. */
+RF_LOOP(to_tenths_float64, double, double, *r = unless_infinite(round(x * y) / y, x))
+RF_LOOP(to_tens_float64, double, double, *r = unless_infinite(round(x / y) * y, x))
+RF_LOOP(to_tens_int64, int64_t, int64_t,
+        overflow |= __builtin_mul_overflow(x / y + x % y * 2 / y, y, r))
+RF_LOOP(to_tens_uint64, uint64_t, uint64_t,
+        overflow |= __builtin_mul_overflow(x / y + x % y * 2 / y, y, r))
+static const rf_loops to_tenths = {.float64 = to_tenths_float64};
+static const rf_loops to_tens = {to_tens_int64, to_tens_uint64, .float64 = to_tens_float64};
+
+static rf_status run_round(const rf_call *call, rf_column *out, rf_error *error)
+{
+    const rf_kind kind = rf_is_float(out->type) ? RF_FLOAT64 : rf_loop_kind(out->type);
+    return rf_run_loop(call, kind, kind, out, error);
+}
+
+/* (x > 0) - (x < 0), so the sign of NaN is 0. */
+static rf_status bind_sign(rf_bind_context *context)
+{
+    rf_bound_expr zero, sides[2];
+    RF_TRY(rf_need_numbers(context, context->args));
+    RF_TRY(rf_make_literal(context, RF_SYNTAX_NUMBER, "0", &zero));
+    for (int i = 0; i < 2; i++) {
+        RF_TRY(rf_apply_two(context, i ? "<" : ">", context->args[0], zero, &sides[i]));
+        RF_TRY(rf_convert_items(context, &sides[i], rf_type_of(RF_INT8)));
+    }
+    return rf_apply(context, "-", sides, 2, &context->result);
+}
+
+static rf_status bind_isnan(rf_bind_context *context)
+{
+    RF_TRY(rf_need_numbers(context, context->args));
+    return rf_apply_two(context, "!=", context->args[0], context->args[0], &context->result);
 }
 
 static rf_status bind_clip(rf_bind_context *context)
@@ -182,13 +299,25 @@ const rf_function rf_arithmetic_functions[] = {
     {"+", {0}, ARITHMETIC(2), .loops = &add, .variant = ADDS},
     {"-", {0}, ARITHMETIC(2), .loops = &subtract, .variant = SUBTRACTS},
     {"*", {0}, ARITHMETIC(2), .loops = &multiply},
-    {"/", {0}, ARITHMETIC(2), .loops = &divide},
-    {"%", {0}, bind_arithmetic, run_modulo, 2, .passes_nulls = true, .loops = &modulo},
+    {"/", {0}, bind_division, run_arithmetic, 2, .passes_nulls = true, .loops = &divide},
+    {"//", {0}, bind_division, run_division, 2, .passes_nulls = true, .loops = &quotient},
+    {"%", {0}, bind_arithmetic, run_division, 2, .passes_nulls = true, .loops = &modulo},
     {"negate", {0}, ARITHMETIC(1), .loops = &negate},
     {"abs", {"x"}, ARITHMETIC(1), .loops = &absolute},
     {"sqrt", {"x"}, ARITHMETIC(1), .loops = &square_root},
     {"log", {"x"}, ARITHMETIC(1), .loops = &logarithm},
     {"log1p", {"x"}, ARITHMETIC(1), .loops = &logarithm_1p},
+    {"exp", {"x"}, ARITHMETIC(1), .loops = &exponential},
+    {"pow", {"x", "y"}, ARITHMETIC(2), .loops = &power},
+    {"sin", {"x"}, ARITHMETIC(1), .loops = &sine},
+    {"cos", {"x"}, ARITHMETIC(1), .loops = &cosine},
+    {"floor", {"x"}, bind_floor, run_arithmetic, 1, .passes_nulls = true, .loops = &round_down},
+    {"ceil", {"x"}, bind_floor, run_arithmetic, 1, .passes_nulls = true, .loops = &round_up},
+    {"round", {"x", "digits=0"}, bind_round, run_round, 2, .passes_nulls = true, .loops = &to_tens},
+    {"round to tens", {0}, NULL, run_round, 2, .passes_nulls = true, .loops = &to_tens},
+    {"round to tenths", {0}, NULL, run_round, 2, .passes_nulls = true, .loops = &to_tenths},
+    {"sign", {"x"}, .bind = bind_sign},
+    {"isnan", {"x"}, .bind = bind_isnan},
     {"clip", {"x", "lo=null", "hi=null"}, .bind = bind_clip},
     {"at least", {0}, ARITHMETIC(2), .loops = &at_least},
     {"at most", {0}, ARITHMETIC(2), .loops = &at_most},

@@ -1,53 +1,10 @@
-/* Values to ids and ids to rows: hash, bucketize and lookup. */
+/* Values to ids and ids to rows: bucketize and lookup. */
 #include <inttypes.h>
 
-#include "base/random.h"
 #include "column/numbers.h"
 #include "column/take.h"
 #include "expr/bind_context.h"
 #include "expr/functions/loops.h"
-
-static rf_status bind_hash(rf_bind_context *context)
-{
-    const rf_type *type = rf_leaf_of(&context->args[0]);
-    int64_t buckets;
-    if (type->kind == RF_NULL)
-        RF_TRY(rf_convert_items(context, &context->args[0], rf_type_of(RF_INT64)));
-    if (rf_is_float(type) || type->kind == RF_DECIMAL || type->kind == RF_STRUCT)
-        return rf_refuse(context, &context->args[0], "integers or strings");
-    RF_TRY(rf_need_integer(context, 1, 1, INT64_MAX, &buckets));
-    context->count = 1;
-    return rf_emit_mapped(context, rf_type_of(RF_INT64), &buckets, sizeof buckets);
-}
-
-static uint64_t fnv1a(const rf_value value)
-{
-    uint64_t hash = UINT64_C(0xcbf29ce484222325);
-    for (size_t i = 0; i < value.size; i++)
-        hash = (hash ^ value.bytes[i]) * UINT64_C(0x100000001b3);
-    return hash;
-}
-
-/* Trained models depend on every bit of this. The manual defines it. */
-static rf_status run_hash(const rf_call *call, rf_column *out, rf_error *error)
-{
-    const rf_column *x = call->args[0];
-    const uint64_t buckets = *(const uint64_t *)call->node->settings;
-    RF_TRY(rf_make_values(out, call->rows, error));
-    uint64_t *ids = (uint64_t *)out->values.data;
-    const uint64_t *keys = ids;
-    if (!rf_is_number(x->type) && !rf_is_temporal(x->type))
-        for (int64_t row = 0; row < call->rows; row++)
-            ids[row] = fnv1a(rf_value_at(x, row));
-    else if (x->type->width < 8)
-        rf_convert_numbers(rf_storage_kind(x->type), x->values.data, NULL, call->rows, RF_INT64,
-                           ids);
-    else
-        keys = (const uint64_t *)x->values.data;
-    for (int64_t row = 0, rows = call->rows; row < rows; row++)
-        ids[row] = rf_scramble(keys[row] + RF_GOLDEN_RATIO) % buckets;
-    return RF_OK;
-}
 
 static bool ascends(const rf_column *edges)
 {
@@ -126,46 +83,21 @@ static rf_status check_ids(const rf_column *ids, int64_t count, rf_error *error)
     return RF_OK;
 }
 
-static rf_status take_rows(const rf_column *ids, const rf_column *table, uint32_t *rows,
-                           rf_column *out, rf_error *error)
-{
-    for (int64_t row = 0; row < ids->length; row++)
-        rows[row] = (uint32_t)ids->values.int64s[row];
-    return rf_take(out, table, rows, ids->length, error);
-}
-
-static rf_status gather_rows(const rf_column *ids, const rf_column *table, rf_span *spans,
-                             rf_column *out, rf_error *error)
-{
-    rf_column null;
-    for (int64_t row = 0; row < ids->length; row++)
-        spans[row] = rf_column_is_null(ids, row) ? (rf_span){&null, 0, 1}
-                                                 : (rf_span){table, ids->values.int64s[row], 1};
-    rf_status status = rf_column_init(&null, table->type, error);
-    if (status == RF_OK)
-        status = rf_column_append_nulls(&null, 1, error);
-    if (status == RF_OK)
-        status = rf_gather(out, spans, ids->length, error);
-    rf_column_free(&null);
-    return status;
-}
-
 static rf_status run_lookup(const rf_call *call, rf_column *out, rf_error *error)
 {
     const rf_column *ids = call->args[0], *table = call->args[1]->children;
     rf_buffer room = {0};
     RF_TRY(check_ids(ids, table->length, error));
-    RF_TRY(rf_buffer_reserve(&room, (size_t)call->rows * sizeof(rf_span), 0, error));
+    RF_TRY(rf_buffer_reserve(&room, (size_t)call->rows * sizeof(int64_t), 0, error));
+    for (int64_t row = 0; row < call->rows; row++)
+        room.int64s[row] = rf_column_is_null(ids, row) ? -1 : ids->values.int64s[row];
     rf_buffer_release(&out->valid);
-    const rf_status status = rf_column_null_count(ids) == 0
-                                 ? take_rows(ids, table, (uint32_t *)room.data, out, error)
-                                 : gather_rows(ids, table, (rf_span *)room.data, out, error);
+    const rf_status status = rf_take_or_null(out, table, room.int64s, call->rows, error);
     rf_buffer_release(&room);
     return status;
 }
 
 const rf_function rf_feature_functions[] = {
-    {"hash", {"x", "buckets"}, bind_hash, run_hash, 1, .passes_nulls = true},
     {"bucketize", {"x", "edges"}, bind_bucketize, run_bucketize, 1, .passes_nulls = true},
     {"lookup", {"x", "table"}, bind_lookup, run_lookup, 1, .passes_nulls = true},
     {0},

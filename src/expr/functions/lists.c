@@ -298,11 +298,6 @@ static rf_status run_mask(const rf_call *call, rf_column *out, rf_error *error)
 
 /* ---- append, without, flatten ---- */
 
-static int depth_of(const rf_type *type)
-{
-    return rf_is_sequence(type) ? 1 + depth_of(rf_item_type(type)) : 0;
-}
-
 static rf_status bind_append(rf_bind_context *context)
 {
     rf_bound_expr *args = context->args;
@@ -310,7 +305,7 @@ static rf_status bind_append(rf_bind_context *context)
     RF_TRY(rf_unify(context, args, 2));
     const rf_type *list = args[0].node->type, *item = rf_item_type(list);
     const rf_type *jagged = rf_type_list(rf_bind_arena(context), item);
-    const int extra = depth_of(args[1].node->type) - depth_of(item);
+    const int extra = rf_depth_of(args[1].node->type) - rf_depth_of(item);
     if (extra != 0 && extra != 1)
         return rf_refuse(context, &args[1], "an item of the list, or a list of such items");
     RF_TRY(rf_convert(context, &args[1], extra ? jagged : item));
@@ -336,7 +331,7 @@ static rf_status write_appended(const rf_call *call, int64_t row, rf_span *spans
 
 static rf_status run_append(const rf_call *call, rf_column *out, rf_error *error)
 {
-    const bool is_list = depth_of(call->args[1]->type) == depth_of(out->type);
+    const bool is_list = rf_depth_of(call->args[1]->type) == rf_depth_of(out->type);
     return gather_rows(call, write_appended, 2, &is_list, out, error);
 }
 
@@ -351,7 +346,7 @@ static rf_status bind_without(rf_bind_context *context)
         context->count = 1;
         return rf_emit(context, jagged, NULL, 0);
     }
-    if (depth_of(jagged) > 1)
+    if (rf_depth_of(jagged) > 1)
         return rf_refuse(context, &args[0], "a list of single values");
     rf_bound_expr sides[] = {args[0], args[1]};
     RF_TRY(rf_apply(context, rf_is_sequence(args[1].node->type) ? "in" : "=", sides, 2, &args[1]));

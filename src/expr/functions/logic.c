@@ -98,11 +98,8 @@ static rf_status bind_between(rf_bind_context *context)
 
 static rf_status bind_connective(rf_bind_context *context)
 {
-    for (rf_bound_expr *arg = context->args; arg < context->args + context->count; arg++) {
-        if (rf_leaf_of(arg)->kind > RF_BOOL)
-            return rf_refuse(context, arg, "booleans");
-        RF_TRY(rf_convert_items(context, arg, rf_type_of(RF_BOOL)));
-    }
+    for (rf_bound_expr *arg = context->args; arg < context->args + context->count; arg++)
+        RF_TRY(rf_need_booleans(context, arg));
     return rf_emit_mapped(context, rf_type_of(RF_BOOL), NULL, 0);
 }
 

@@ -97,7 +97,7 @@ rf_status rf_run_loop(const rf_call *call, rf_kind kind, rf_kind result, rf_colu
     const rf_function *function = call->node->function;
     const rf_loop loop = loop_for(function->loops, kind);
     const rf_kind stored = rf_storage_kind(out->type);
-    operand sides[RF_MAX_MAPPED];
+    operand sides[2];
     _Alignas(64) uint8_t results[BLOCK * WIDEST];
     open_operand(&sides[0], call, 0, rf_type_of(kind));
     if (function->mapped == 2)

@@ -1,4 +1,4 @@
-/* Lists to numbers: max, min and sum of each innermost list, and bin. */
+/* Lists to numbers: max, min, sum and list_avg of each innermost list, and bin. */
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "column/numbers.h"
 #include "expr/bind_context.h"
 
-enum { SUM, MAX, MIN };
+enum { SUM, MAX, MIN, MEAN };
 
 /* ---- max, min, sum ---- */
 
@@ -28,6 +28,10 @@ static rf_status bind_reduction(rf_bind_context *context)
 {
     rf_bound_expr *list = &context->args[0];
     RF_TRY(rf_need_list(context, list));
+    if (context->function->variant == MEAN) {
+        RF_TRY(rf_need_numbers(context, list));
+        RF_TRY(rf_convert_items(context, list, rf_type_of(RF_FLOAT64)));
+    }
     if (context->function->variant == SUM || rf_leaf_of(list)->kind == RF_NULL)
         RF_TRY(rf_need_numbers(context, list));
     const rf_type *result = rf_leaf_of(list);
@@ -76,6 +80,17 @@ static bool reduce_reals(const rf_column *items, int64_t first, int64_t end, int
     return any;
 }
 
+static bool average(const rf_column *items, int64_t first, int64_t end, int variant, void *out)
+{
+    (void)variant;
+    int64_t count = end - first;
+    for (int64_t i = first; items->valid.data && i < end; i++)
+        count -= !items->valid.data[i];
+    reduce_reals(items, first, end, SUM, out);
+    *(double *)out /= (double)rf_max(count, 1);
+    return count > 0;
+}
+
 static bool reduce_integers(const rf_column *items, int64_t first, int64_t end, int variant,
                             void *out)
 {
@@ -101,7 +116,9 @@ static bool reduce_integers(const rf_column *items, int64_t first, int64_t end, 
 static rf_status reduce_wide(const rf_column *list, const rf_column *items, int variant,
                              rf_column *results, rf_error *error)
 {
-    const reducer reduce = rf_is_float(items->type) ? reduce_reals : reduce_integers;
+    const reducer reduce = variant == MEAN            ? average
+                           : rf_is_float(items->type) ? reduce_reals
+                                                      : reduce_integers;
     RF_TRY(rf_column_init(results, items->type, error));
     RF_TRY(rf_make_values(results, list->length, error));
     RF_TRY(rf_buffer_reserve(&results->valid, (size_t)list->length, 0, error));
@@ -265,6 +282,7 @@ const rf_function rf_reducing_functions[] = {
     {"max", {"x"}, bind_reduction, run_reduction, .variant = MAX},
     {"min", {"x"}, bind_reduction, run_reduction, .variant = MIN},
     {"sum", {"x"}, bind_reduction, run_reduction, .variant = SUM},
+    {"list_avg", {"x"}, bind_reduction, run_reduction, .variant = MEAN},
     {"bin", {"x", "weight", "bins", "width", "shift=0", "combine='sum'"}, bind_bin, .run = run_bin},
     {0},
 };

@@ -33,7 +33,9 @@ static const rf_type *type_named(const rf_bind_context *context, rf_kind kind)
         return rf_type_new(rf_bind_arena(context), &(rf_type){kind, 8, .unit = RF_MICROS});
     if (context->binder->casts_keep_unit)
         return from;
-    return rf_type_new(rf_bind_arena(context), &(rf_type){kind, 8, .unit = RF_MICROS, .zone_unstated = from->zone_unstated, .zone = from->zone});
+    return rf_type_new(rf_bind_arena(context),
+                       &(rf_type){kind, 8, .unit = RF_MICROS, .zone_unstated = from->zone_unstated,
+                                  .zone = from->zone});
 }
 
 static rf_status bind_cast(rf_bind_context *context)
@@ -83,6 +85,30 @@ static rf_status run_each_row(const rf_call *call, rf_column *out, rf_error *err
     return rf_repeat(out, call->args[0], call->rows, error);
 }
 
+rf_status rf_bind_field(const rf_bind_context *context, rf_bound_expr owner, const char *name,
+                        rf_bound_expr *result)
+{
+    rf_bind_context inner = {context->binder, context->error, rf_find_function("the field"),
+                             "a field",       &owner,         .count = 1};
+    const rf_type *type = rf_leaf_of(&owner);
+    if (type->kind != RF_STRUCT)
+        return rf_refuse(&inner, &owner, "a struct");
+    const int32_t field = rf_type_find(type, name);
+    if (field < 0) {
+        rf_nearest nearest = {.wanted = name};
+        for (int32_t i = 0; i < type->field_count; i++)
+            rf_nearest_offer(&nearest, type->fields[i].name, strlen(type->fields[i].name));
+        rf_error_set(inner.error, RF_NO_COLUMN, "%s has no field \"%.200s\".",
+                     rf_describe(&inner, &owner).text, name);
+        if (owner.node->type->kind == RF_MAP)
+            return rf_error_append(inner.error, " For a map's value, write m['%.200s'].", name);
+        return rf_nearest_suggest(&nearest, inner.error);
+    }
+    RF_TRY(rf_emit_mapped(&inner, type->fields[field].type, &field, sizeof field));
+    result->node = inner.result.node;
+    return RF_OK;
+}
+
 static rf_status run_field(const rf_call *call, rf_column *out, rf_error *error)
 {
     (void)error;
@@ -117,9 +143,16 @@ static rf_status collect_constants(const rf_bind_context *context, rf_column *it
 /* [a, b, ...] with more than literals in it. */
 static rf_status bind_list(rf_bind_context *context)
 {
-    for (const rf_bound_expr *arg = context->args; arg < context->args + context->count; arg++)
-        if (!arg->node->constant)
-            return rf_apply(context, "stack", context->args, context->count, &context->result);
+    const rf_bound_expr *list = NULL;
+    bool constant = true;
+    for (const rf_bound_expr *arg = context->args; arg < context->args + context->count; arg++) {
+        constant = constant && arg->node->constant;
+        list = !list && rf_is_list(arg->node->type) ? arg : list;
+    }
+    if (!constant && list)
+        return rf_refuse(context, list, "numbers or matrices of numbers");
+    if (!constant)
+        return rf_apply(context, "stack", context->args, context->count, &context->result);
     RF_TRY(rf_unify(context, context->args, context->count));
     rf_column items = {0};
     rf_status status = collect_constants(context, &items);

@@ -1,4 +1,4 @@
-/* stack: numbers and matrices side by side, as one matrix. */
+/* stack: numbers and matrices side by side, as one matrix. Inside lists, one for each item. */
 #include <string.h>
 
 #include "expr/bind_context.h"
@@ -9,13 +9,21 @@ static int64_t cells_of(const rf_type *type)
     return type->kind == RF_FIXED_LIST ? type->list_size : 1;
 }
 
+static const rf_type *inside_lists(const rf_type *type)
+{
+    return rf_is_list(type) ? inside_lists(rf_item_type(type)) : type;
+}
+
 static rf_status bind_stack(rf_bind_context *context)
 {
-    int64_t cells = 0;
+    int64_t cells = 0, depth = 0;
     for (rf_bound_expr *arg = context->args; arg < context->args + context->count; arg++) {
-        const rf_type *type = arg->node->type;
+        const rf_type *type = inside_lists(arg->node->type);
+        depth = rf_max(depth, rf_depth_of(arg->node->type) - rf_depth_of(type));
+        if (arg->node->type->padded)
+            return rf_refuse(context, arg, "lists that are not yet padded, as in pad(stack(a, b))");
         if (!rf_is_numeric(type->kind == RF_FIXED_LIST ? rf_item_type(type) : type))
-            return rf_refuse(context, arg, "numbers or matrices of numbers");
+            return rf_refuse(context, arg, "numbers, matrices of numbers or lists of those");
         if (rf_leaf_of(arg)->kind == RF_DECIMAL)
             RF_TRY(rf_need_numbers(context, arg));
         cells += cells_of(type);
@@ -26,9 +34,11 @@ static rf_status bind_stack(rf_bind_context *context)
         RF_TRY(rf_broadcast(context, arg));
     }
     const int32_t size = (int32_t)rf_min(cells, INT32_MAX);
-    return rf_emit(context,
-                   rf_type_fixed_list(rf_bind_arena(context), rf_leaf_of(context->args), size),
-                   NULL, 0);
+    const rf_type *type =
+        rf_type_fixed_list(rf_bind_arena(context), rf_leaf_of(context->args), size);
+    for (; depth > 0 && type; depth--)
+        type = rf_type_list(rf_bind_arena(context), type);
+    return rf_emit(context, type, NULL, 0);
 }
 
 static const rf_column *cells_in(const rf_column *arg)
@@ -45,7 +55,7 @@ static void place(const rf_call *call, const uint8_t *const *buffers, int64_t wi
         while (end < count && cells_of(call->args[end]->type) == cells)
             end++;
         rf_transpose(&(rf_transposition){buffers + first, end - first, call->rows, cells * width,
-                                         call->node->type->list_size * width, out});
+                                         inside_lists(call->node->type)->list_size * width, out});
         out += (end - first) * cells * width;
     }
 }
@@ -75,7 +85,7 @@ static rf_status stack_validity(const rf_call *call, const uint8_t **buffers, rf
     return RF_OK;
 }
 
-static rf_status run_stack(const rf_call *call, rf_column *out, rf_error *error)
+static rf_status stack_cells(const rf_call *call, rf_column *out, rf_error *error)
 {
     rf_column *cells = &out->children[0];
     cells->length = call->rows * out->type->list_size;
@@ -89,6 +99,38 @@ static rf_status run_stack(const rf_call *call, rf_column *out, rf_error *error)
     place(call, buffers, cells->type->width, cells->values.data);
     const rf_status status = stack_validity(call, buffers, cells, error);
     rf_free((void *)buffers);
+    return status;
+}
+
+static rf_status run_stack(const rf_call *call, rf_column *out, rf_error *error);
+
+static rf_status stack_items(const rf_call *call, const rf_column **items, rf_column *made,
+                             rf_column *out, rf_error *error)
+{
+    for (int32_t i = 0; i < call->node->arg_count; i++)
+        if (rf_is_list(call->args[i]->type))
+            RF_TRY(rf_merge_nulls(out, &call->args[i]->valid, call->rows, error));
+    RF_TRY(rf_open_lists(call, call->node->arg_count, items, made, out, error));
+    const rf_call inner = {call->node, items, .rows = rf_first_item(out, call->rows)};
+    RF_TRY(rf_check_result_size(out->children->type, inner.rows, error));
+    RF_TRY(inner.rows > 0 ? run_stack(&inner, out->children, error) : RF_OK);
+    out->children->length = inner.rows;
+    return RF_OK;
+}
+
+static rf_status run_stack(const rf_call *call, rf_column *out, rf_error *error)
+{
+    if (!rf_is_list(out->type))
+        return stack_cells(call, out, error);
+    const size_t count = (size_t)call->node->arg_count;
+    rf_column *made = rf_alloc(count, sizeof *made + sizeof(void *));
+    if (!made)
+        return rf_out_of_memory(error);
+    const rf_status status =
+        stack_items(call, (const rf_column **)(made + count), made, out, error);
+    for (size_t i = 0; i < count; i++)
+        rf_column_free(&made[i]);
+    rf_free(made);
     return status;
 }
 

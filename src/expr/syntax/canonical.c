@@ -63,15 +63,53 @@ static void add_operator(rf_builder *out, const rf_syntax *syntax)
         add_syntax(out, subject, syntax->precedence);
         return;
     }
-    add_syntax(out, subject, RF_BINDS_SUM);
-    rf_builder_print(out, " %s%s", syntax->text, subject->next ? " " : "");
-    if (subject->next && !subject->next->next) {
-        add_items(out, "()", subject->next);
-    } else if (subject->next) {
-        add_syntax(out, subject->next, RF_BINDS_SUM);
-        add(out, " and ");
-        add_syntax(out, subject->next->next, RF_BINDS_SUM);
+    if (strcmp(syntax->text, "is in") == 0) { /* After "in", brackets would mean a list. */
+        add(out, "contains(");
+        add_syntax(out, subject->next, RF_BINDS_OR);
+        add(out, ", ");
+        add_syntax(out, subject, RF_BINDS_OR);
+        add(out, ")");
+        return;
     }
+    add_syntax(out, subject, RF_BINDS_CONCAT);
+    rf_builder_print(out, " %s%s", syntax->text, subject->next ? " " : "");
+    if (strcmp(syntax->text, "in") == 0) {
+        add_items(out, "()", subject->next);
+        return;
+    }
+    for (const rf_syntax *operand = subject->next; operand; operand = operand->next) {
+        add_syntax(out, operand, RF_BINDS_CONCAT);
+        add(out, !operand->next ? "" : strcmp(syntax->text, "between") == 0 ? " and " : " escape ");
+    }
+}
+
+/* A number needs brackets, or its sign or point would be read with what follows. */
+static void add_owner(rf_builder *out, const rf_syntax *owner)
+{
+    add_syntax(out, owner, RF_BINDS_ATOM + (owner->kind == RF_SYNTAX_NUMBER ? 1 : 0));
+}
+
+static void add_subscript(rf_builder *out, const rf_syntax *syntax)
+{
+    add_owner(out, syntax->child);
+    add(out, "[");
+    for (const rf_syntax *index = syntax->child->next; index; index = index->next) {
+        add_syntax(out, index, RF_BINDS_OR);
+        add(out, index->next ? ":" : "]");
+    }
+}
+
+/* Each part is in brackets, so that no column is taken for one of the keywords. */
+static void add_case(rf_builder *out, const rf_syntax *syntax)
+{
+    int32_t left = syntax->count;
+    add(out, "case");
+    for (const rf_syntax *part = syntax->child; part; part = part->next, left--) {
+        const bool is_subject = left == syntax->count && left % 2 == 0;
+        add(out, is_subject ? " " : left == 1 ? " else " : left % 2 ? " when " : " then ");
+        add_syntax(out, part, RF_BINDS_ATOM + 1);
+    }
+    add(out, " end");
 }
 
 static void add_chain(rf_builder *out, const rf_syntax *chain)
@@ -97,7 +135,9 @@ static void add_call(rf_builder *out, const rf_syntax *call)
 
 static void add_syntax(rf_builder *out, const rf_syntax *syntax, rf_precedence least)
 {
-    add(out, syntax->precedence < least ? "(" : "");
+    const bool is_call = syntax->kind == RF_SYNTAX_OPERATOR && strcmp(syntax->text, "is in") == 0;
+    const bool bracketed = (is_call ? RF_BINDS_ATOM : syntax->precedence) < least;
+    add(out, bracketed ? "(" : "");
     switch (syntax->kind) {
     case RF_SYNTAX_STRING:
         rf_add_quoted(out, '\'', syntax->text, (size_t)syntax->size);
@@ -109,8 +149,7 @@ static void add_syntax(rf_builder *out, const rf_syntax *syntax, rf_precedence l
         add_items(out, "[]", syntax);
         break;
     case RF_SYNTAX_FIELD:
-        add_syntax(out, syntax->child,
-                   RF_BINDS_ATOM + (syntax->child->kind == RF_SYNTAX_NUMBER ? 1 : 0));
+        add_owner(out, syntax->child);
         add(out, ".");
         add_name(out, syntax);
         break;
@@ -123,13 +162,19 @@ static void add_syntax(rf_builder *out, const rf_syntax *syntax, rf_precedence l
     case RF_SYNTAX_OPERATOR:
         add_operator(out, syntax);
         break;
+    case RF_SYNTAX_SUBSCRIPT:
+        add_subscript(out, syntax);
+        break;
+    case RF_SYNTAX_CASE:
+        add_case(out, syntax);
+        break;
     case RF_SYNTAX_CHAIN:
         add_chain(out, syntax);
         break;
     default:
         add(out, syntax->text);
     }
-    add(out, syntax->precedence < least ? ")" : "");
+    add(out, bracketed ? ")" : "");
 }
 
 rf_status rf_expression_canonical(const char *text, rf_builder *out, rf_error *error)

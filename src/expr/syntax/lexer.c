@@ -62,7 +62,8 @@ rf_token rf_next_token(const char *source, int32_t offset)
             end++;
         return (rf_token){RF_TOKEN_WORD, start, end};
     }
-    const bool pair = (next == '=' && strchr("=!<>", c)) || (c == '<' && next == '>');
+    const bool pair = (next == '=' && strchr("=!<>", c)) || (c == '<' && next == '>') ||
+                      (c == next && strchr("|/", c));
     return (rf_token){RF_TOKEN_SYMBOL, start, start + 1 + pair};
 }
 

@@ -29,7 +29,8 @@ static const binary_operator operators[] = {
     {">", ">", RF_BINDS_COMPARISON},   {">=", ">=", RF_BINDS_COMPARISON},
     {"+", "+", RF_BINDS_SUM},          {"-", "-", RF_BINDS_SUM},
     {"*", "*", RF_BINDS_PRODUCT},      {"/", "/", RF_BINDS_PRODUCT},
-    {"%", "%", RF_BINDS_PRODUCT},
+    {"%", "%", RF_BINDS_PRODUCT},      {"//", "//", RF_BINDS_PRODUCT},
+    {"||", "||", RF_BINDS_CONCAT},
 };
 
 rf_status rf_point_at(const char *source, int32_t offset, rf_error *error)
@@ -236,6 +237,51 @@ static rf_status parse_typed_string(parser *p, rf_syntax **out)
     return make(p, call, out);
 }
 
+/* A literal that the text leaves out. */
+static rf_status imply(parser *p, rf_syntax_kind kind, const char *text, rf_syntax **out)
+{
+    return make(
+        p,
+        (rf_syntax){kind, RF_BINDS_ATOM, p->last_end, .size = (int32_t)strlen(text), .text = text},
+        out);
+}
+
+/* "case" is a column, unless what follows could not follow one. */
+static bool starts_case(const parser *p, rf_token next)
+{
+    static const char *const followers[] = {"and",  "or",  "not",   "in",    "between",
+                                            "is",   "as",  "like",  "ilike", "then",
+                                            "else", "end", "escape"};
+    for (size_t i = 0; i < RF_COUNT_OF(followers); i++)
+        if (rf_token_is(p->source, next, followers[i]))
+            return false;
+    return at(p, "case") && next.kind != RF_TOKEN_END &&
+           (next.kind != RF_TOKEN_SYMBOL || rf_token_is(p->source, next, "("));
+}
+
+static rf_status parse_case(parser *p, rf_syntax **out)
+{
+    rf_syntax node = {RF_SYNTAX_CASE, RF_BINDS_ATOM, p->token.start, .text = "case"};
+    rf_syntax **link = &node.child;
+    advance(p);
+    if (!accept(p, "when")) {
+        RF_TRY(parse_nested(p, RF_BINDS_OR, link));
+        RF_TRY(expect(p, "when", "\"when\""));
+        link = &(*link)->next;
+    }
+    do {
+        RF_TRY(parse_nested(p, RF_BINDS_OR, link));
+        RF_TRY(expect(p, "then", "\"then\""));
+        RF_TRY(parse_nested(p, RF_BINDS_OR, &(*link)->next));
+        link = &(*link)->next->next;
+    } while (accept(p, "when"));
+    const bool has_default = accept(p, "else");
+    RF_TRY(has_default ? parse_nested(p, RF_BINDS_OR, link)
+                       : imply(p, RF_SYNTAX_NULL, "null", link));
+    RF_TRY(expect(p, "end", has_default ? "\"end\"" : "\"when\", \"else\" or \"end\""));
+    return make(p, node, out);
+}
+
 static rf_status parse_word(parser *p, rf_syntax **out)
 {
     const rf_token next = rf_next_token(p->source, p->token.end);
@@ -247,6 +293,8 @@ static rf_status parse_word(parser *p, rf_syntax **out)
         return expected(p, "a value (put a column of this name in double quotes)");
     if (next.kind == RF_TOKEN_STRING && (at(p, "date") || at(p, "time") || at(p, "timestamp")))
         return parse_typed_string(p, out);
+    if (starts_case(p, next))
+        return parse_case(p, out);
     if (!rf_token_is(p->source, next, "("))
         return take(p, RF_SYNTAX_NAME, out);
     RF_TRY(take(p, RF_SYNTAX_CALL, out));
@@ -281,19 +329,38 @@ static rf_status parse_atom(parser *p, rf_syntax **out)
     }
 }
 
-static rf_status parse_fields(parser *p, rf_syntax **out)
+static rf_status parse_field(parser *p, rf_syntax **out)
+{
+    rf_syntax *owner = *out;
+    if (p->token.kind != RF_TOKEN_WORD && p->token.kind != RF_TOKEN_QUOTED_NAME)
+        return expected(p, "the name of a field");
+    RF_TRY(take(p, RF_SYNTAX_FIELD, out));
+    (*out)->start = owner->start;
+    (*out)->child = owner;
+    (*out)->count = 1;
+    return RF_OK;
+}
+
+static rf_status parse_subscript(parser *p, rf_syntax **out)
+{
+    rf_syntax *owner = *out;
+    RF_TRY(at(p, ":") ? imply(p, RF_SYNTAX_NUMBER, "1", &owner->next)
+                      : parse_at(p, RF_BINDS_OR, &owner->next));
+    if (accept(p, ":"))
+        RF_TRY(at(p, "]") ? imply(p, RF_SYNTAX_NUMBER, "-1", &owner->next->next)
+                          : parse_at(p, RF_BINDS_OR, &owner->next->next));
+    RF_TRY(expect(p, "]", "\"]\""));
+    return make(p, (rf_syntax){RF_SYNTAX_SUBSCRIPT, RF_BINDS_ATOM, owner->start, .child = owner},
+                out);
+}
+
+static rf_status parse_suffixes(parser *p, rf_syntax **out)
 {
     const int depth = p->depth;
     RF_TRY(parse_atom(p, out));
-    while (accept(p, ".")) {
-        rf_syntax *owner = *out;
-        if (p->token.kind != RF_TOKEN_WORD && p->token.kind != RF_TOKEN_QUOTED_NAME)
-            return expected(p, "the name of a field");
+    for (bool is_field; (is_field = accept(p, ".")) || accept(p, "[");) {
         RF_TRY(deepen(p));
-        RF_TRY(take(p, RF_SYNTAX_FIELD, out));
-        (*out)->start = owner->start;
-        (*out)->child = owner;
-        (*out)->count = 1;
+        RF_TRY(is_field ? parse_field(p, out) : parse_subscript(p, out));
     }
     p->depth = depth;
     return RF_OK;
@@ -318,7 +385,7 @@ static rf_status parse_sign(parser *p, rf_syntax **out)
     if (accept(p, "+"))
         return parse_nested(p, RF_BINDS_SIGN, out);
     if (!accept(p, "-"))
-        return parse_fields(p, out);
+        return parse_suffixes(p, out);
     RF_TRY(parse_nested(p, RF_BINDS_SIGN, out));
     if ((*out)->kind == RF_SYNTAX_NUMBER && (*out)->text[0] != '-')
         return make_negative(p, start, *out);
@@ -351,27 +418,42 @@ static rf_status parse_chain(parser *p, rf_precedence precedence, rf_syntax **ou
     return make(p, (rf_syntax){RF_SYNTAX_CHAIN, precedence, (*out)->start, .child = *out}, out);
 }
 
-/* What follows `*out` in "x [not] in (...)", "x [not] between a and b" or "x is [not] null". */
+static rf_status parse_pattern(parser *p, rf_syntax **out)
+{
+    advance(p);
+    RF_TRY(parse_at(p, RF_BINDS_CONCAT, out));
+    if (!accept(p, "escape"))
+        return RF_OK;
+    if (p->token.kind != RF_TOKEN_STRING)
+        return expected(p, "a character in single quotes");
+    return take(p, RF_SYNTAX_STRING, &(*out)->next);
+}
+
+/* What follows `*out` in "x [not] in ...", "x [not] between a and b", "x [not] like pattern" or
+ * "x is [not] null". */
 static rf_status parse_test(parser *p, rf_syntax **out)
 {
     rf_syntax *subject = *out;
     const char *name = "is null";
     bool negated = accept(p, "not");
     if (accept(p, "in")) {
-        name = "in";
-        if (!at(p, "(") && !at(p, "["))
-            return expected(p, "\"(\" and a list of values");
-        RF_TRY(parse_list(p, &subject->next));
+        const bool listed = at(p, "(") || at(p, "[");
+        name = listed ? "in" : "is in";
+        RF_TRY(listed ? parse_list(p, &subject->next)
+                      : parse_at(p, RF_BINDS_CONCAT, &subject->next));
+    } else if (at(p, "like") || at(p, "ilike")) {
+        name = at(p, "like") ? "like" : "ilike";
+        RF_TRY(parse_pattern(p, &subject->next));
     } else if (accept(p, "between")) {
         name = "between";
-        RF_TRY(parse_at(p, RF_BINDS_SUM, &subject->next));
+        RF_TRY(parse_at(p, RF_BINDS_CONCAT, &subject->next));
         RF_TRY(expect(p, "and", "\"and\""));
-        RF_TRY(parse_at(p, RF_BINDS_SUM, &subject->next->next));
+        RF_TRY(parse_at(p, RF_BINDS_CONCAT, &subject->next->next));
     } else if (!negated && accept(p, "is")) {
         negated = accept(p, "not");
         RF_TRY(expect(p, "null", "\"null\""));
     } else {
-        return expected(p, "\"in\" or \"between\"");
+        return expected(p, "\"in\", \"between\" or \"like\"");
     }
     RF_TRY(wrap(p, name, RF_BINDS_COMPARISON, subject->start, out));
     return negated ? wrap(p, "not", RF_BINDS_NOT, subject->start, out) : RF_OK;
@@ -380,7 +462,8 @@ static rf_status parse_test(parser *p, rf_syntax **out)
 static rf_status parse_comparison(parser *p, rf_syntax **out)
 {
     RF_TRY(parse_chain(p, RF_BINDS_COMPARISON, out));
-    if (at(p, "not") || at(p, "in") || at(p, "between") || at(p, "is"))
+    if (at(p, "not") || at(p, "in") || at(p, "between") || at(p, "is") || at(p, "like") ||
+        at(p, "ilike"))
         return parse_test(p, out);
     return RF_OK;
 }

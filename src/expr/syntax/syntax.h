@@ -15,10 +15,13 @@ typedef enum rf_syntax_kind {
     RF_SYNTAX_BYTES,
     RF_SYNTAX_LIST,
     RF_SYNTAX_NAME,
-    RF_SYNTAX_FIELD,    /* The field `text` of its child. */
-    RF_SYNTAX_CALL,     /* For a cast, the second child is the type's name as a string. */
-    RF_SYNTAX_OPERATOR, /* "not", "negate", "is null", "between" or "in" (with a list). */
-    RF_SYNTAX_CHAIN     /* Each child after the first has an operator. */
+    RF_SYNTAX_FIELD,     /* The field `text` of its child. */
+    RF_SYNTAX_CALL,      /* For a cast, the second child is the type's name as a string. */
+    RF_SYNTAX_OPERATOR,  /* "not", "negate", or a test: "is null", "between", "like", "ilike",
+                            "in" (with a list in brackets) and "is in" (with anything else). */
+    RF_SYNTAX_SUBSCRIPT, /* x[a] or x[a:b], with both ends filled in. */
+    RF_SYNTAX_CASE,      /* A subject, if the count is even; conditions and values; the default. */
+    RF_SYNTAX_CHAIN      /* Each child after the first has an operator. */
 } rf_syntax_kind;
 
 typedef enum rf_precedence {
@@ -26,6 +29,7 @@ typedef enum rf_precedence {
     RF_BINDS_AND,
     RF_BINDS_NOT,
     RF_BINDS_COMPARISON,
+    RF_BINDS_CONCAT,
     RF_BINDS_SUM,
     RF_BINDS_PRODUCT,
     RF_BINDS_SIGN,

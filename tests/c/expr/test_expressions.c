@@ -8,14 +8,14 @@
 #include "sample_table.h"
 
 /* Each has a value in every row of mixed_table. They are the fuzzer's seeds too. */
-static char columns[100][200], filters[100][200];
+static char columns[200][200], filters[200][200];
 
 static void read_lines(const char *path, char (*lines)[200])
 {
     FILE *file = fopen(path, "r");
     require(file);
     for (int i = 0; fgets(lines[i], sizeof *lines, file); i++)
-        require(i < 98);
+        require(i < 198);
     fclose(file);
 }
 

@@ -33,7 +33,7 @@ def path(write):
         ("city = 'Łódź' & age", 15, "Write and, or, not"),
         ("city = 'Graz", 8, "expected a closing quote"),
         ("1 < age < 3", 9, 'expected "and" or "or"'),
-        ("age in 3", 8, "a list of values"),
+        ("age in 3", 8, "a list, a map or a string"),
         ("age between 1", 14, 'expected "and"'),
         ("age is 3", 8, 'expected "null"'),
         ("cast(age, float32)", 9, 'expected "as" and a type'),
