@@ -42,7 +42,7 @@ struct rf_pipeline {
     rf_sampler *sampler;
     rf_readers readers;
     int64_t jobs_made;
-    bool is_near_failure; /* So each job is one batch. */
+    bool one_by_one; /* Each job is one batch. */
 
     /* Locked. */
     rf_position planned; /* The next job starts here. */
@@ -185,8 +185,7 @@ static void try_start(rf_pipeline *self, queued_job *job)
         job->parts_started = parts;
         job->done = job->parts_done == parts;
     }
-    if (job == self->head &&
-        (job->done || (job->readiness == RF_AWAITS_DELIVERY && before != job->readiness)))
+    if (job == self->head && (job->done || (job->readiness > RF_BUSY && before != job->readiness)))
         pthread_cond_broadcast(&self->executor.progress);
 }
 
@@ -244,7 +243,7 @@ static rf_status plan_job(rf_pipeline *self, rf_position *position, queued_job *
                           config->options.layout == RF_LAYOUT_DENSE ? config->dense : NULL,
                           link->sampling.mixed ? link->places : NULL, link->sampling.shape};
     rf_sample *sample = &job->job.sample;
-    for (int64_t left = rf_min(self->is_near_failure ? 1 : self->size.batches,
+    for (int64_t left = rf_min(self->one_by_one ? 1 : self->size.batches,
                                rf_batches_left(&link->sampling, position));
          left > 0; left--) {
         RF_TRY(rf_sampler_add(self->sampler, position, sample, error));
@@ -387,7 +386,7 @@ void rf_pipeline_close(rf_pipeline *pipeline)
     rf_free(pipeline);
 }
 
-static void seek(rf_pipeline *pipeline, rf_plan *plan, rf_position position, bool is_near_failure)
+static void seek(rf_pipeline *pipeline, rf_plan *plan, rf_position position, bool one_by_one)
 {
     lock(pipeline);
     pause_planner(pipeline, true);
@@ -398,7 +397,7 @@ static void seek(rf_pipeline *pipeline, rf_plan *plan, rf_position position, boo
     pipeline->plan = rf_plan_retain(plan);
     pipeline->link = NULL;
     pipeline->planned = position;
-    pipeline->is_near_failure = is_near_failure;
+    pipeline->one_by_one = one_by_one;
     pipeline->head = NULL;
     pipeline->queued = pipeline->end_epoch = 0;
     pipeline->failure.status = RF_OK;
@@ -440,7 +439,7 @@ static rf_status time_out(const queued_job *job, rf_error *error)
                    job && has_started(job) ? "computed" : "read and decoded");
 }
 
-/* Locked. */
+/* Locked. RF_END says that the job must be planned again. */
 static rf_status await_head(rf_pipeline *self, int64_t deadline, rf_error *error)
 {
     for (const queued_job *job; !(job = self->head) || !job->done;) {
@@ -451,6 +450,8 @@ static rf_status await_head(rf_pipeline *self, int64_t deadline, rf_error *error
                 job->job.leases[job->ready_leases].window->reader->input->options.source;
             return rf_fail(error, RF_NEEDS_ROWS, "Waiting for rows from the readers.");
         }
+        if (job && job->readiness == RF_OUTGROWN)
+            return RF_END;
         const int64_t started = rf_now();
         if (started >= deadline)
             return time_out(job, error);
@@ -465,31 +466,36 @@ static rf_status await_head(rf_pipeline *self, int64_t deadline, rf_error *error
     return rf_pass_on(&self->head->error, error);
 }
 
-/* Windows are released as soon as their job is the consumer's, so that others can take their place.
- */
+/* Locked. Windows are released now, so that others can take their place. */
+static void take_head(rf_pipeline *self)
+{
+    queued_job *job = self->current = self->head;
+    release_leases(job, true);
+    self->head = job->next;
+    job->next = NULL;
+    self->queued--;
+    advance(&self->executor);
+    wake_planner(self);
+}
+
+/* A job that fails is done again a batch at a time, so that the batches before the bad one come. */
 static rf_status next_job(rf_pipeline *self, int64_t deadline, rf_error *error)
 {
-    lock(self);
-    const rf_status status = await_head(self, deadline, error);
-    if (status == RF_OK) {
-        queued_job *job = self->current = self->head;
-        release_leases(job, true);
-        self->head = job->next;
-        job->next = NULL;
-        self->queued--;
-        advance(&self->executor);
-        wake_planner(self);
+    for (;;) {
+        lock(self);
+        const rf_status status = await_head(self, deadline, error);
+        const queued_job *job = self->head;
+        const bool again = status == RF_END || (status != RF_OK && status != RF_NO_MEMORY && job &&
+                                                job->done && job->job.sample.batch_count > 1);
+        const int64_t end_epoch = self->end_epoch;
+        if (status == RF_OK)
+            take_head(self);
+        unlock(self);
+        if (!again)
+            return status;
+        seek(self, self->plan, job->start, true);
+        rf_pipeline_allow(self, end_epoch);
     }
-    const queued_job *failed =
-        status != RF_OK && self->head && self->head->done ? self->head : NULL;
-    const int64_t end_epoch = self->end_epoch;
-    unlock(self);
-    if (!failed || failed->job.sample.batch_count == 1 || status == RF_NO_MEMORY)
-        return status;
-    /* The batches before the one that fails are still to come. */
-    seek(self, self->plan, failed->start, true);
-    rf_pipeline_allow(self, end_epoch);
-    return next_job(self, deadline, error);
 }
 
 rf_status rf_pipeline_take(rf_pipeline *pipeline, int64_t deadline, rf_cut_batch *batch,

@@ -48,6 +48,11 @@ void rf_cursor_close(rf_cursor *cursor)
     rf_free(cursor);
 }
 
+int64_t rf_cursor_size(const rf_cursor *cursor)
+{
+    return (int64_t)(sizeof *cursor + (size_t)cursor->reader_count * sizeof *cursor->readers);
+}
+
 int64_t rf_cursor_held(const rf_cursor *cursor)
 {
     int64_t bytes = 0;

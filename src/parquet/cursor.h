@@ -38,6 +38,8 @@ rf_status rf_cursor_read(rf_cursor *cursor, rf_input_file *source, int64_t first
 
 /* The bytes of pages and dictionaries that it holds. */
 int64_t rf_cursor_held(const rf_cursor *cursor);
+/* The bytes that it takes besides. */
+int64_t rf_cursor_size(const rf_cursor *cursor);
 /* Frees them, and remembers the place. */
 void rf_cursor_trim(rf_cursor *cursor);
 /* Frees only those that are about as quick to read again as to keep. */

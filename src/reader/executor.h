@@ -21,6 +21,7 @@ typedef struct rf_stats {
     rf_io read;
     _Atomic int64_t scan, shuffle, compute; /* `scan` includes reading local files. */
     _Atomic int64_t wait, rows, batches, skipped;
+    _Atomic bool was_outgrown; /* A window, which has been warned of. */
 } rf_stats;
 
 /* What remote readers have been asked for, or are to be, in the order that it must come. */
@@ -36,6 +37,7 @@ typedef struct rf_executor {
     rf_stats *stats;
     /* The bytes of pages and dictionaries that streams keep between windows. */
     _Atomic int64_t page_budget, page_bytes;
+    _Atomic int64_t window_bytes; /* Decoded and held, of all but flat columns side by side. */
 
     pthread_mutex_t lock; /* Guards the rest, and every queue of the readers and their consumer. */
     pthread_cond_t progress;

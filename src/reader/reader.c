@@ -56,6 +56,7 @@ rf_status rf_reader_open(rf_executor *executor, const rf_input *input, int64_t s
     if (!fresh)
         return rf_out_of_memory(error);
     *fresh = (rf_reader){kind, executor, .input = rf_input_retain(input)};
+    fresh->most_served = RF_MAX_WINDOW_ROWS;
     fresh->run_size = choose_run_size(fresh);
     rf_status status = rf_shard_init(&fresh->shard, &input->order, shard, error);
     if (status == RF_OK && kind->open)
@@ -115,9 +116,10 @@ static rf_status plan_window(rf_held_window *window, int64_t epoch, rf_error *er
     const int64_t size = cuts.size > 0
                              ? rf_max(1, reader->run_size / cuts.size) * cuts.size - cuts.lead
                              : reader->run_size;
-    RF_TRY(rf_shard_window(&reader->shard, epoch, window->first,
-                           rf_min(size, window->run_stop - window->first), &window->order, error));
-    window->stop = rf_min(window->run_stop, window->order.start + window->order.size);
+    const int64_t most = rf_min(reader->most_served, window->run_stop - window->first);
+    RF_TRY(rf_shard_window(&reader->shard, epoch, window->first, rf_min(size, most), &window->order,
+                           error));
+    window->stop = rf_min(window->first + most, window->order.start + window->order.size);
     return reader->kind->plan ? reader->kind->plan(window, error) : RF_OK;
 }
 

@@ -40,7 +40,12 @@ typedef struct rf_lease {
     int64_t start, count;
 } rf_lease;
 
-typedef enum rf_readiness { RF_READY, RF_BUSY, RF_AWAITS_DELIVERY } rf_readiness;
+typedef enum rf_readiness {
+    RF_READY,
+    RF_BUSY,
+    RF_AWAITS_DELIVERY,
+    RF_OUTGROWN /* Its rows were too long. Asked for again, they come from a smaller window. */
+} rf_readiness;
 
 /* Rows from any number of leases. All zeros is empty but for `table`, which needs its type. */
 typedef struct rf_gathered {
@@ -84,8 +89,9 @@ struct rf_reader {
     rf_executor *executor;
     rf_input *input;
     rf_shard shard;
-    int64_t run_size; /* Of a window that is not shuffled. */
-    rf_range last;    /* What was requested last. */
+    int64_t run_size;            /* Of a window that is not shuffled. */
+    _Atomic int64_t most_served; /* Positions by one window. It is lowered where rows are long. */
+    rf_range last;               /* What was requested last. */
     bool was_alone;
     /* Locked. Requests have moved past the windows before `current`; those after it are ahead. */
     rf_held_window *windows, *current, *last_window;

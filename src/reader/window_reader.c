@@ -5,16 +5,23 @@
  * that leases lie in are sorted. */
 #include <string.h>
 
+#include "base/warning.h"
+#include "reader/defaults.h"
 #include "reader/streams.h"
 
 #define LEAST_TASK_BYTES (256 * RF_KIB) /* Smaller columns share a task. */
 #define LONGEST_TURN_BYTES (2 * RF_MIB) /* Then a task lets more urgent work go first. */
 
+#define LEAST_OUTGROWN_CHUNK_BYTES (16 * RF_MIB)
+
+enum { OUTGROWN_BUDGETS = 2, PARTS = 4, CHUNK_STEPS = 32, LEAST_STEP_ROWS = 64 };
+
 typedef struct window_reader {
     rf_reader reader;
     rf_shuffle_layout layout;
     rf_streams streams;
-    int64_t paused_reads; /* Locked. */
+    _Atomic int64_t chunk_rows; /* The layout's, unless long rows have been met. */
+    int64_t paused_reads;       /* Locked. */
 } window_reader;
 
 typedef struct column_task {
@@ -47,6 +54,8 @@ typedef struct decoded_window {
     int64_t read_count;
     sort_task *sorts;
     _Atomic int64_t failed_read; /* The first; `read_count` for a sort; INT64_MAX for none. */
+    _Atomic int64_t bytes;       /* Its part of the executor's `window_bytes`. */
+    _Atomic bool is_outgrown;
     /* Locked. */
     rf_error error;
     int64_t reads_done; /* All before this one are. */
@@ -124,13 +133,35 @@ static rf_status read_segments(const column_task *task, int32_t column, int64_t 
     return RF_OK;
 }
 
+/* Rows of no fixed size are read in steps, so that a run of long ones is noticed in time. */
+static rf_status read_in_steps(const column_task *task, int32_t column, int64_t first,
+                               int64_t count, rf_column *out, rf_error *error)
+{
+    decoded_window *window = (decoded_window *)task->read->read.window;
+    window_reader *self = reader_of(window);
+    const int64_t step =
+        rf_is_flat(out->type) ? count : rf_max(LEAST_STEP_ROWS, count / CHUNK_STEPS);
+    const int64_t most =
+        rf_max(LEAST_OUTGROWN_CHUNK_BYTES, PARTS * count * self->layout.column_bytes[column]);
+    for (int64_t done = 0; done < count; done += step) {
+        if (done > 0 && rf_column_bytes(out) > most) {
+            self->chunk_rows = rf_min(self->chunk_rows, rf_max(LEAST_STEP_ROWS, done / PARTS));
+            window->is_outgrown = true;
+            return rf_fail(error, RF_CANCELLED, "the window was given up.");
+        }
+        RF_TRY(read_segments(task, column, first + done, first + rf_min(count, done + step), false,
+                             out, error));
+    }
+    return RF_OK;
+}
+
 static rf_status read_column(void *context, int32_t column, int64_t first, int64_t count,
                              rf_column *out, rf_error *error)
 {
     column_task *task = context;
     const rf_input *input = task->read->read.window->reader->input;
     const int64_t started = rf_now();
-    rf_status status = read_segments(task, column, first, first + count, false, out, error);
+    rf_status status = read_in_steps(task, column, first, count, out, error);
     if (status != RF_OK && input->options.skips && rf_is_bad_data(input->dataset, error)) {
         rf_column_clear(out);
         status = read_segments(task, column, first, first + count, true, out, error);
@@ -169,6 +200,43 @@ static void end_group(column_task *task)
     task->chunk = read->first_chunk;
 }
 
+static int64_t usual_bytes(const rf_reader *reader)
+{
+    const rf_input *input = reader->input;
+    if (input->order.shuffle == RF_SHUFFLE_NONE)
+        return rf_max(LEAST_OUTGROWN_CHUNK_BYTES, reader->run_size * input->costs->row_bytes);
+    return rf_input_budget(input) / input->order.shard_count;
+}
+
+/* The order sizes windows by the average row, so where the long rows lie together one may not fit.
+ * It is then given up, and served in several parts, for each of which it is decoded again. */
+static void count_bytes(decoded_window *window, int64_t bytes)
+{
+    rf_reader *reader = window->held.reader;
+    const int64_t own = window->bytes += bytes, all = reader->executor->window_bytes += bytes;
+    const int64_t served = window->held.stop - window->held.first;
+    /* Rows in order cost nothing to serve in parts, so they do not wait for memory to be short. */
+    const bool is_short =
+        all > OUTGROWN_BUDGETS * reader->executor->page_budget || !window->held.order.permuted;
+    if (!is_short ||
+        own <= OUTGROWN_BUDGETS *
+                   rf_max(usual_bytes(reader), served * reader->input->costs->row_bytes) ||
+        served < 2 * PARTS || atomic_exchange(&window->is_outgrown, true))
+        return;
+    reader->most_served = served / PARTS;
+    if (window->held.order.permuted &&
+        !atomic_exchange(&reader->executor->stats->was_outgrown, true))
+        rf_warn(
+            "some rows are far longer than the average and lie together, so a window of them does "
+            "not fit its memory, and is decoded several times. Use a larger window, or write a "
+            "shuffled copy with ds.write(folder, shuffle=True).");
+}
+
+static bool goes_on(const decoded_window *window, int64_t read)
+{
+    return window->failed_read > read && !window->is_outgrown;
+}
+
 static void decode_columns(rf_task *base, int worker)
 {
     column_task *task = (column_task *)base;
@@ -177,12 +245,15 @@ static void decode_columns(rf_task *base, int worker)
     rf_executor *executor = window->held.reader->executor;
     const int64_t number = read - window->reads, started = rf_now();
     task->read_time = 0;
-    for (int64_t bytes = 0; task->group < task->end_group && window->failed_read > number &&
-                            bytes < LONGEST_TURN_BYTES;) {
+    for (int64_t bytes = 0;
+         task->group < task->end_group && goes_on(window, number) && bytes < LONGEST_TURN_BYTES;) {
         rf_error error;
+        int64_t held = 0;
         if (rf_shuffler_put(&window->shuffler, task->chunk, task->group, read_column, task,
-                            &executor->scratch[worker], &error) != RF_OK)
+                            &executor->scratch[worker], &held, &error) != RF_OK)
             fail(window, number, &error);
+        if (held > 0)
+            count_bytes(window, held);
         bytes += window->shuffler.chunks[task->chunk].count *
                  window->shuffler.layout->groups[task->group].row_bytes;
         if (++task->chunk == read->end_chunk)
@@ -190,7 +261,7 @@ static void decode_columns(rf_task *base, int worker)
     }
     executor->stats->scan += task->read_time;
     executor->stats->shuffle += rf_now() - started - task->read_time;
-    if (task->group < task->end_group && window->failed_read > number)
+    if (task->group < task->end_group && goes_on(window, number))
         rf_pool_submit(executor->pool, base, RF_PRIORITY_RESUMED);
     else if (--read->tasks_left == 0)
         end_read(read);
@@ -332,7 +403,8 @@ static rf_status plan_reads(decoded_window *window, int64_t *read_starts, rf_err
                                   window->held.stop - window->held.first,
                                   read_starts,
                                   window->read_count,
-                                  window->held.cuts};
+                                  window->held.cuts,
+                                  reader_of(window)->chunk_rows};
     rf_shuffler *shuffler = &window->shuffler;
     RF_TRY(rf_shuffler_init(shuffler, &reader_of(window)->layout, &plan, error));
     for (int64_t i = 0, chunk = 0; i < window->read_count; i++) {
@@ -371,6 +443,12 @@ static void start(rf_held_window *held)
 static void free_window(rf_held_window *held)
 {
     decoded_window *window = (decoded_window *)held;
+    rf_reader *reader = held->reader;
+    const int64_t served = reader->most_served;
+    if (window->reads_done == window->read_count && !window->is_outgrown &&
+        window->bytes < usual_bytes(reader) / PARTS && held->stop - held->first == served)
+        reader->most_served = rf_min(served * PARTS, RF_MAX_WINDOW_ROWS);
+    reader->executor->window_bytes -= window->bytes;
     rf_shuffler_free(&window->shuffler);
     for (int64_t i = 0; i < window->read_count; i++)
         rf_free(window->reads[i].tasks);
@@ -423,6 +501,14 @@ static rf_status poll(const rf_lease *lease, rf_readiness *readiness, rf_error *
     const rf_shuffler *shuffler = &window->shuffler;
     const int64_t first = lease->start - window->held.first, end = first + lease->count;
     resume_reads(reader_of(window));
+    if (window->is_outgrown) { /* Once it is idle, so that its memory goes before the next comes. */
+        window->held.floor = window->held.stop;
+        bool is_idle = true;
+        for (int64_t i = 0; i < window->read_count; i++)
+            is_idle &= window->reads[i].read.done;
+        *readiness = is_idle ? RF_OUTGROWN : RF_BUSY;
+        return RF_OK;
+    }
     bool ready = window->reads_done == window->read_count;
     if (!ready && !shuffler->permutation)
         ready = end <= shuffler->chunk_starts[window->reads[window->reads_done].first_chunk];
@@ -482,6 +568,7 @@ static rf_status open_reader(rf_reader *reader, rf_error *error)
     RF_TRY(rf_shuffle_layout_init(&self->layout, rf_dataset_source_type(input->dataset),
                                   input->costs->column_bytes, input->costs->seems_narrow,
                                   input->order.shuffle != RF_SHUFFLE_NONE, error));
+    self->chunk_rows = self->layout.chunk_rows;
     return rf_streams_init(&self->streams, reader, error);
 }
 

@@ -23,7 +23,8 @@ static void locate_rows(const rf_shuffler *shuffler, int64_t number, rf_span *ru
         for (uint32_t i = start; i < end; i++)
             indices[targets[i] - first] = index++;
         for (uint32_t i = start; origins && i < end; i++)
-            origins[targets[i] - first] = (origin){(uint32_t)c, ((uint32_t *)chunk->rows.data)[i]};
+            origins[targets[i] - first] =
+                (origin){(uint32_t)c, shuffler->is_sparse ? i : ((uint32_t *)chunk->rows.data)[i]};
     }
 }
 
@@ -49,7 +50,7 @@ rf_status rf_shuffler_sort(rf_shuffler *shuffler, int64_t number, rf_scratch *sc
     const rf_shuffle_layout *layout = shuffler->layout;
     rf_output_partition *partition = &shuffler->partitions[number];
     const size_t count = (size_t)partition->count;
-    if (!(partition->columns = rf_alloc((size_t)layout->type->field_count, sizeof(rf_column))))
+    if (!(partition->columns = rf_alloc((size_t)rf_lone_columns(layout), sizeof(rf_column))))
         return rf_out_of_memory(error);
     rf_span *runs;
     RF_TRY(rf_scratch_spans(scratch, shuffler->chunk_count, &runs, error));
@@ -57,9 +58,9 @@ rf_status rf_shuffler_sort(rf_shuffler *shuffler, int64_t number, rf_scratch *sc
     if (layout->any_by_reference)
         RF_TRY(rf_buffer_reserve(&partition->origins, count * sizeof(origin), 0, error));
     locate_rows(shuffler, number, runs, (uint32_t *)scratch->indices.data);
-    for (int32_t column = 0; column < layout->type->field_count; column++)
-        if (layout->methods[column] == RF_PARTITIONED)
-            RF_TRY(sort_column(shuffler, partition, column, runs, scratch, error));
+    for (int32_t i = 0; i < rf_lone_columns(layout); i++)
+        if (layout->methods[layout->groups[layout->row_layout_count + i].lone] == RF_PARTITIONED)
+            RF_TRY(sort_column(shuffler, partition, i, runs, scratch, error));
     return RF_OK;
 }
 
@@ -79,19 +80,18 @@ static rf_status get_of_partition(rf_shuffler *shuffler, rf_output_partition *pa
                                   rf_column *table, rf_error *error)
 {
     const rf_shuffle_layout *layout = shuffler->layout;
-    for (int32_t i = layout->row_layout_count; i < layout->group_count; i++) {
-        const int32_t column = layout->groups[i].lone;
+    for (int32_t i = 0; i < rf_lone_columns(layout); i++) {
+        const int32_t column = layout->groups[layout->row_layout_count + i].lone;
         rf_column *out = &table->children[column];
         if (layout->methods[column] == RF_PARTITIONED) {
-            RF_TRY(move_or_append(&partition->columns[column], first, count, moves, out, error));
+            RF_TRY(move_or_append(&partition->columns[i], first, count, moves, out, error));
             continue;
         }
         const origin *origins = (const origin *)partition->origins.data + first;
         rf_span *spans;
         RF_TRY(rf_scratch_spans(scratch, count, &spans, error));
         for (int64_t k = 0; k < count; k++)
-            spans[k] =
-                (rf_span){&shuffler->chunks[origins[k].chunk].columns[column], origins[k].row, 1};
+            spans[k] = (rf_span){&shuffler->chunks[origins[k].chunk].columns[i], origins[k].row, 1};
         RF_TRY(rf_gather(out, spans, count, error));
     }
     return RF_OK;

@@ -70,8 +70,8 @@ void rf_shuffle_layout_free(rf_shuffle_layout *layout)
 /* Chunks that are shuffled are equal within their run. Those in order end where the output will. */
 static rf_status make_chunks(rf_shuffler *shuffler, const rf_shuffle_plan *plan, rf_error *error)
 {
-    rf_cut_points cuts = {shuffler->layout->chunk_rows, 0};
-    if (!plan->permutation)
+    rf_cut_points cuts = {plan->chunk_rows, 0};
+    if (!plan->permutation && plan->chunk_rows == shuffler->layout->chunk_rows)
         cuts = plan->cuts.size >= rf_min(LEAST_MOVED_ROWS, cuts.size / 8 + 1)
                    ? plan->cuts
                    : (rf_cut_points){cuts.size / 8 + 1, 0};
@@ -121,13 +121,14 @@ rf_status rf_shuffler_init(rf_shuffler *shuffler, const rf_shuffle_layout *layou
                            const rf_shuffle_plan *plan, rf_error *error)
 {
     *shuffler = (rf_shuffler){layout, plan->permutation, plan->first, .count = plan->count};
+    shuffler->is_sparse = plan->permutation && 2 * plan->count < plan->permutation->size;
     RF_TRY(make_chunks(shuffler, plan, error));
     return plan->permutation ? make_partitions(shuffler, plan->cuts, error) : RF_OK;
 }
 
 static void free_columns(const rf_shuffler *shuffler, rf_column **columns)
 {
-    for (int32_t i = 0; *columns && i < shuffler->layout->type->field_count; i++)
+    for (int32_t i = 0; *columns && i < rf_lone_columns(shuffler->layout); i++)
         rf_column_free(&(*columns)[i]);
     rf_free(*columns);
     *columns = NULL;

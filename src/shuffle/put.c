@@ -61,7 +61,7 @@ rf_status rf_shuffler_prepare(rf_shuffler *shuffler, int64_t index, rf_scratch *
                               rf_error *error)
 {
     rf_input_chunk *chunk = &shuffler->chunks[index];
-    chunk->columns = rf_alloc((size_t)shuffler->layout->type->field_count, sizeof(rf_column));
+    chunk->columns = rf_alloc((size_t)rf_lone_columns(shuffler->layout), sizeof(rf_column));
     if (!chunk->columns)
         return rf_out_of_memory(error);
     if (!shuffler->permutation)
@@ -100,10 +100,10 @@ static rf_status read_rows(const putting *job, int32_t column, int64_t first, in
     return job->read(job->context, column, job->chunk->first + first, count, out, error);
 }
 
-static rf_status put_partitioned(const putting *job, int32_t column, rf_error *error)
+static rf_status put_sorted(const putting *job, int32_t column, rf_column *out, rf_error *error)
 {
     const rf_input_chunk *chunk = job->chunk;
-    rf_column *out = &chunk->columns[column], input;
+    rf_column input;
     RF_TRY(rf_scratch_lend(job->scratch->values, out->type, &input, error));
     rf_status status = read_rows(job, column, 0, chunk->count, &input, error);
     const uint32_t kept = ((uint32_t *)chunk->run_starts.data)[job->shuffler->partition_count];
@@ -145,7 +145,7 @@ static rf_status put_row_wise(const putting *job, rf_row_buffer *buffer, rf_erro
 }
 
 rf_status rf_shuffler_put(rf_shuffler *shuffler, int64_t chunk, int32_t group,
-                          rf_read_function read, void *context, rf_scratch *scratch,
+                          rf_read_function read, void *context, rf_scratch *scratch, int64_t *bytes,
                           rf_error *error)
 {
     const rf_shuffle_layout *layout = shuffler->layout;
@@ -153,12 +153,15 @@ rf_status rf_shuffler_put(rf_shuffler *shuffler, int64_t chunk, int32_t group,
     if (group < layout->row_layout_count)
         return put_row_wise(&job, &shuffler->row_buffers[group], error);
     const int32_t column = layout->groups[group].lone;
-    rf_column *out = &job.chunk->columns[column];
+    rf_column *out = &job.chunk->columns[group - layout->row_layout_count];
     RF_TRY(rf_column_init(out, layout->type->fields[column].type, error));
-    if (layout->methods[column] == RF_PARTITIONED)
-        return put_partitioned(&job, column, error);
-    RF_TRY(read_rows(&job, column, 0, job.chunk->count, out, error));
-    rf_column_shrink(out);
+    if (layout->methods[column] == RF_PARTITIONED || shuffler->is_sparse) {
+        RF_TRY(put_sorted(&job, column, out, error));
+    } else {
+        RF_TRY(read_rows(&job, column, 0, job.chunk->count, out, error));
+        rf_column_shrink(out);
+    }
+    *bytes += rf_column_bytes(out);
     return RF_OK;
 }
 

@@ -41,6 +41,11 @@ typedef struct rf_shuffle_layout {
     int64_t chunk_rows, partition_rows;
 } rf_shuffle_layout;
 
+static inline int32_t rf_lone_columns(const rf_shuffle_layout *layout)
+{
+    return layout->group_count - layout->row_layout_count;
+}
+
 /* The estimates for each column are borrowed. After a failure the layout may still be freed. */
 rf_status rf_shuffle_layout_init(rf_shuffle_layout *layout, const rf_type *type,
                                  const int64_t *column_bytes, const bool *seems_narrow,
@@ -59,11 +64,12 @@ typedef struct rf_shuffle_plan {
     const int64_t *run_starts;         /* Of runs of the input that share no chunk; then its end. */
     int64_t run_count;
     rf_cut_points cuts; /* All zeros if unknown. */
+    int64_t chunk_rows; /* The layout's, or fewer. */
 } rf_shuffle_plan;
 
 typedef struct rf_input_chunk {
     int64_t first, count;
-    rf_column *columns;
+    rf_column *columns;  /* One for each group that is a column alone. */
     rf_buffer positions; /* Of uint32: each row's in the output, or RF_NO_LINE. */
     /* Of uint32: the output's rows, sorted by partition; their positions; each partition's first.
      */
@@ -72,7 +78,7 @@ typedef struct rf_input_chunk {
 
 typedef struct rf_output_partition {
     int64_t first, count;
-    rf_column *columns; /* The partitioned ones, in their final order. */
+    rf_column *columns; /* Likewise. It has the partitioned ones, in their final order. */
     rf_buffer origins;  /* For the columns by reference: each row's chunk, and its row there. */
 } rf_output_partition;
 
@@ -87,6 +93,7 @@ typedef struct rf_shuffler {
     rf_output_partition *partitions;
     int64_t partition_count;
     rf_cut_points partition_cuts;
+    bool is_sparse;   /* Most of the input is not output, so no column keeps those rows. */
     int64_t released; /* Partitions, or else chunks. */
 } rf_shuffler;
 
@@ -101,8 +108,9 @@ typedef rf_status (*rf_read_function)(void *context, int32_t column, int64_t fir
 
 rf_status rf_shuffler_prepare(rf_shuffler *shuffler, int64_t chunk, rf_scratch *scratch,
                               rf_error *error);
+/* Adds the bytes that the chunk then holds of a column alone to `*bytes`. */
 rf_status rf_shuffler_put(rf_shuffler *shuffler, int64_t chunk, int32_t group,
-                          rf_read_function read, void *context, rf_scratch *scratch,
+                          rf_read_function read, void *context, rf_scratch *scratch, int64_t *bytes,
                           rf_error *error);
 void rf_shuffler_seal(rf_shuffler *shuffler, int64_t chunk);
 

@@ -287,13 +287,15 @@ int64_t rf_files_park(rf_source_scan *scan, int32_t slot)
     if (!cursor)
         return 0;
     rf_cursor_suspend(cursor);
-    return rf_cursor_held(cursor);
+    return rf_cursor_size(cursor) + rf_cursor_held(cursor);
 }
 
 void rf_files_trim(rf_source_scan *scan, int32_t slot)
 {
-    if (scan->slots[slot].cursor)
-        rf_cursor_trim(scan->slots[slot].cursor);
+    column_scan *column = &scan->slots[slot];
+    rf_cursor_close(column->cursor);
+    column->cursor = NULL;
+    column->group = -1;
 }
 
 /* ---- Prefetching. A failure here only loses the head start: the read meets it again. ---- */
