@@ -5,6 +5,7 @@
 
 #include "base/random.h"
 #include "loader/advice.h"
+#include "loader/clock.h"
 #include "loader/loader.h"
 
 enum {
@@ -111,7 +112,7 @@ rf_status rf_iterator_open(rf_loader *loader, rf_iterator **iterator, rf_error *
     if (!fresh)
         return rf_out_of_memory(error);
     fresh->loader = rf_loader_retain(loader);
-    fresh->opened_at = rf_now();
+    fresh->opened_at = rf_consumer_now();
     const rf_status status = start(fresh, error);
     if (status == RF_OK)
         *iterator = fresh;
@@ -175,7 +176,7 @@ static void watch_consumer(rf_iterator *iterator)
 {
     if (iterator->looks_past_end || iterator->loader->has_one_epoch)
         return;
-    const int64_t now = rf_now(), waited = iterator->loader->stats.wait;
+    const int64_t now = rf_consumer_now(), waited = iterator->loader->stats.wait;
     if (iterator->first_batch_at == 0) {
         iterator->first_batch_at = now;
         iterator->waited_before = waited;

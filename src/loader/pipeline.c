@@ -1,5 +1,6 @@
 #include "loader/pipeline.h"
 
+#include "loader/clock.h"
 #include "loader/job_size.h"
 #include "loader/readers.h"
 #include "reader/delivery.h"
@@ -302,7 +303,7 @@ static void plan_ahead(rf_pipeline *self)
     while (self->has_news && !self->paused) {
         self->has_news = false;
         const int64_t last_epoch = self->end_epoch - 1;
-        const bool is_calm = rf_now() - CALM_NANOSECONDS > self->waited_at;
+        const bool is_calm = rf_consumer_now() - CALM_NANOSECONDS > self->waited_at;
         unlock(self);
         rf_readers_reap(&self->readers); /* First, so that new windows reuse the memory. */
         lock(self);
@@ -457,12 +458,11 @@ static rf_status await_head(rf_pipeline *self, int64_t deadline, rf_error *error
             return time_out(job, error);
         self->waited_at = self->waited_at == 0 ? 0 : INT64_MAX;
         rf_signal_wait(&self->executor.progress, &self->executor.lock, deadline);
-        const int64_t now = rf_now();
-        self->waited_at = self->waited_at == 0 ? 0 : now;
-        self->executor.stats->wait += now - started;
+        self->waited_at = self->waited_at == 0 ? 0 : rf_consumer_now();
+        self->executor.stats->wait += rf_now() - started;
     }
     if (self->waited_at == 0)
-        self->waited_at = rf_now();
+        self->waited_at = rf_consumer_now();
     return rf_pass_on(&self->head->error, error);
 }
 

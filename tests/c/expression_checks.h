@@ -12,14 +12,7 @@
 #include "column_checks.h"
 #include "expr/function.h"
 #include "expr/program.h"
-
-#define require(condition)                                                                         \
-    do {                                                                                           \
-        if (!(condition)) {                                                                        \
-            fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition);                        \
-            abort();                                                                               \
-        }                                                                                          \
-    } while (0)
+#include "require.h"
 
 enum { MOST_INPUTS = 32 };
 
