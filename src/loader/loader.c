@@ -168,7 +168,8 @@ static void describe_steps(const rf_bookmark *at, rf_loader_info *info)
     int64_t units = plan->units;
     for (size_t i = 0; plan->units == 0 && i < plan->config->link_count; i++)
         units += count_units(&plan->links[i].sampling);
-    info->rows = plan->units = units;
+    plan->units = units;
+    info->rows = units;
     info->steps = rf_plan_batches(plan);
     info->steps_left = rf_plan_batches_left(plan, &at->current);
     info->repeats = rf_position_split(&rf_plan_at(plan, &at->mark)->sampling, &at->mark).repeats;

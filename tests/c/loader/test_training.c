@@ -4,7 +4,6 @@
 
 #include <fcntl.h>
 #include <pthread.h>
-#include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -13,7 +12,7 @@
 #include "loader/loader.h"
 #include "recipes.h"
 
-enum { ROWS = 240, THREADS = 4, EPOCHS = 3, HELD_AHEAD = 3 };
+enum { ROWS = 240, THREADS = 4, EPOCHS = 3, HELD_AHEAD = 3, PAUSE_MICROSECONDS = 50 };
 
 #define HOUR (INT64_C(3600) * 1000000000)
 
@@ -87,7 +86,7 @@ static rf_status train(consumer *self, rf_error *error)
     rf_status status = start_consumer(self, error);
     while (status == RF_OK && (status = consume(self, 1, error)) == RF_OK) {
         rf_advance_consumer_clock(HOUR);
-        sched_yield();
+        usleep(PAUSE_MICROSECONDS); /* Lets the workers get ahead. */
     }
     stop_consumer(self);
     return status == RF_END ? RF_OK : status;
@@ -142,7 +141,7 @@ static void *fetch_ahead(void *context)
     rf_error error;
     for (int64_t n = 0;; queue->fetched = ++n) {
         while (n - queue->used == HELD_AHEAD)
-            sched_yield();
+            usleep(PAUSE_MICROSECONDS);
         const rf_status status =
             fetch_batch(queue->consumer, &queue->batches[n % HELD_AHEAD], &error);
         if (status == RF_END) {
@@ -161,9 +160,11 @@ static void train_behind_a_fetcher(consumer *self)
     pthread_t fetcher;
     require_ok(start_consumer(self, &error));
     require(pthread_create(&fetcher, NULL, fetch_ahead, &queue) == 0);
-    for (int64_t n = 0; n < queue.count; sched_yield()) {
-        if (n == queue.fetched)
+    for (int64_t n = 0; n < queue.count;) {
+        if (n == queue.fetched) {
+            usleep(PAUSE_MICROSECONDS);
             continue;
+        }
         use_batch(self, &queue.batches[n % HELD_AHEAD]);
         queue.used = ++n;
         rf_advance_consumer_clock(HOUR);
@@ -291,7 +292,7 @@ static rf_status read_or_stall(void *context, const char *url, const char *versi
     (void)context, (void)version;
     if (stalls) {
         for (has_stalled = true; !rf_stopping();)
-            usleep(1000);
+            usleep(PAUSE_MICROSECONDS);
         return rf_fail(error, RF_CANCELLED, "cancelled.");
     }
     const int file = open(url + strlen(SCHEME), O_RDONLY | O_CLOEXEC);
@@ -327,6 +328,15 @@ static void closing_does_not_wait_for_a_stalled_store(void **state)
 }
 
 /* ---- Failing allocations ---- */
+
+/* Each try repeats all before it, so only the plain build can afford every one. */
+#if defined(__SANITIZE_THREAD__)
+enum { ALLOCATION_STEP = 37 };
+#elif defined(__SANITIZE_ADDRESS__)
+enum { ALLOCATION_STEP = 7 };
+#else
+enum { ALLOCATION_STEP = 1 };
+#endif
 
 /* Opens, moves, saves, and trains from that state into the next epoch. */
 static rf_status run_a_job(const recipe *kind, const rf_dataset *dataset, consumer *self,
@@ -378,7 +388,7 @@ static void sweep_allocations(const recipe *kind, bool is_remote)
     uint64_t expected, hash;
     const int64_t live = rf_live_allocations();
     assert_ok(try_a_job(kind, is_remote, &(int64_t){-1}, &expected, &error));
-    for (int64_t n = 0, left = -1; left < 0; n++) {
+    for (int64_t n = 0, left = -1; left < 0; n += ALLOCATION_STEP) {
         left = n;
         const rf_status status = try_a_job(kind, is_remote, &left, &hash, &error);
         if (status == RF_OK ? hash != expected : status != RF_NO_MEMORY)
