@@ -39,12 +39,15 @@ $(VENV)/group-%.ok: pyproject.toml | $(VENV)/pip.ok
 	$(PIP) --group $*
 	@touch $@
 
+# TorchRec asks for the CUDA build of FBGEMM, and pins a torchmetrics that Lightning has outgrown.
+$(VENV)/group-torchrec.ok: PIP += --no-deps
+
 $(VENV)/system.ok: tools/system-packages | $(VENV)/pip.ok
 	@tools/system-packages test
 	@touch $@
 
 C_TOOLS := $(VENV)/group-demo.ok $(VENV)/group-lint.ok
-TEST_PACKAGES := $(VENV)/group-torch.ok $(VENV)/group-test.ok
+TEST_PACKAGES := $(VENV)/group-torch.ok $(VENV)/group-test.ok $(VENV)/group-torchrec.ok
 
 build/release/installed.ok: $(VENV)/group-demo.ok $(CMAKE_FILES) \
 		$(filter include/% src/% python/%,$(C_FILES))
