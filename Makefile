@@ -20,7 +20,7 @@ CMAKE_FILES := CMakeLists.txt $(wildcard cmake/*)
 
 .NOTPARALLEL:
 .PHONY: help build demo bench bench-frameworks wheel test lint lint-c lint-python lint-workflows test-c \
-	test-python programs arm macos fuzz format clean
+	test-python programs arm macos fuzz fuzz-briefly test-lowest format clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
@@ -113,7 +113,7 @@ side_by_side = printf '%s\n' '$(1)' '$(2)' | xargs -L 1 -P 2 $(MAKE)
 test: $(VENV)/pip.ok ## Run every check
 	@$(call side_by_side,$(C_TOOLS),$(VENV)/system.ok)
 	@$(call side_by_side,$(TEST_PACKAGES) lint-python lint-workflows programs macos,test-c arm lint-c)
-	@$(MAKE) test-python
+	@$(call side_by_side,test-python,fuzz-briefly)
 
 lint: lint-python lint-workflows lint-c ## Check formatting, lint all code, and check the Python types
 
@@ -156,6 +156,26 @@ macos: $(VENV)/group-demo.ok $(VENV)/group-macos.ok ## Cross-compile and link th
 test-python: $(TEST_PACKAGES) programs arm ## Run the Python tests; ARGS go to pytest
 	OMP_NUM_THREADS=1 $(PY) -m pytest -q -n 3 --dist loadfile --no-loadscope-reorder \
 		--durations 10 $(ARGS)
+
+# The extras whose lower bounds are older than what `make test` installs, and the tests of each.
+# The engine is built without codecs, so that every page goes through cramjam.
+LOWEST := build/lowest
+LOWEST_EXTRAS := arrow pandas torch lightning flight s3 plots
+LOWEST_TESTS := loader/test_formats.py loader/test_batch.py parquet/test_parquet_pages.py \
+	trainers/test_torch_device.py trainers/test_torch_workers.py trainers/test_lightning_resume.py \
+	flight/test_readers.py io/test_stores.py cli/test_cli.py
+
+test-lowest: $(VENV)/pip.ok ## Test with the oldest packages that rowfeed allows (about 6 GB)
+	@tools/system-packages build
+	$(PYTHON) -m venv --without-pip $(LOWEST)
+	$(PY) tools/lowest.py $(LOWEST_EXTRAS) > $(LOWEST)/requirements.txt
+	$(PY) -m pip --python $(LOWEST)/bin/python install -qq --no-compile --group lowest \
+		--requirement $(LOWEST)/requirements.txt . --config-settings build-dir=$(LOWEST)/engine \
+		--config-settings cmake.define.ROWFEED_CODECS=OFF
+	OMP_NUM_THREADS=1 $(LOWEST)/bin/python -m pytest -q $(LOWEST_TESTS:%=tests/python/%) $(ARGS)
+
+fuzz-briefly: $(VENV)/group-test.ok $(VENV)/system.ok
+	fuzz/run --brief
 
 fuzz: $(VENV)/group-bench.ok ## Fuzz the parsers; ARGS go to fuzz/run
 	@tools/system-packages fuzz

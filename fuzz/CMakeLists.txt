@@ -4,7 +4,7 @@ project(rowfeed_fuzz LANGUAGES C)
 
 # Optimised, but with assertions.
 set(CMAKE_BUILD_TYPE Debug)
-set(CMAKE_C_FLAGS_DEBUG "-O2 -g -fno-omit-frame-pointer")
+set(CMAKE_C_FLAGS_DEBUG "-O1 -gline-tables-only -fno-omit-frame-pointer")
 add_subdirectory(.. rowfeed EXCLUDE_FROM_ALL)
 
 file(GLOB targets CONFIGURE_DEPENDS *.c)

@@ -4,6 +4,7 @@ import sys
 
 import pytest
 import torch
+import torchrec
 
 import rowfeed as rf
 from rowfeed.torch import keyed_jagged, to_device
@@ -33,7 +34,6 @@ def test_values_and_lengths_go_key_by_key(ds, format):
 
 
 def test_against_torchrec(ds):
-    torchrec = pytest.importorskip("torchrec", reason="torchrec is not installed.")
     batch = ds.take([0, 1, 2], "torch")
     expected = {"user": [[7], [8], [9]], "history": ROWS["history"]}
     expected["recent"] = [[1, 2], [0, 0], [4, 0]]
