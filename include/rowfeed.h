@@ -520,7 +520,12 @@ typedef struct rf_writer_options {
     bool overwrite;
     const char *run_id; /* The same on every rank; needed to overwrite on several. */
     const rf_store *store;
-    uint64_t reserved[16];
+    /* If set, a loader of this rank whose batches are being written. What was written is committed
+     * with its position, and opening the writer moves it to the last commit. Write a batch's rows
+     * before taking the next. */
+    rf_loader *resume;
+    double commit_every; /* Seconds. Default 60. */
+    uint64_t reserved[14];
 } rf_writer_options;
 
 RF_API void rf_writer_defaults(rf_writer_options *options);
@@ -532,8 +537,23 @@ RF_API rf_status rf_writer_write(rf_writer *writer, const struct ArrowSchema *sc
                                  rf_error *error);
 /* Makes the part visible, and `_SUCCESS` too if this is the run's last rank to finish. */
 RF_API rf_status rf_writer_finish(rf_writer *writer, rf_error *error);
-/* Discards the part unless it was finished. */
+/* Discards what was neither finished nor committed. */
 RF_API void rf_writer_close(rf_writer *writer);
+
+typedef struct rf_write_options {
+    rf_writer_options writer;
+    bool shuffle; /* One uniform permutation, which follows from the seed and the number of rows. */
+    uint64_t seed;
+    int64_t memory;      /* Bytes. Default 1 GiB. */
+    const char *scratch; /* A local folder for the decoded rows. Default: TMPDIR, or else /tmp. */
+    uint64_t reserved[8];
+} rf_write_options;
+
+RF_API void rf_write_defaults(rf_write_options *options);
+/* Writes this rank's share of the dataset's outputs, as a writer would. */
+RF_API rf_status rf_dataset_write(const rf_dataset *dataset, const char *folder,
+                                  const rf_write_options *options, const rf_work *work,
+                                  rf_error *error);
 
 /* Writes the tf.Example records of `paths` (as in rf_dataset_options) to `folder` as Parquet.
  * `options->store` serves both. */

@@ -220,6 +220,7 @@ PyObject *rf_py_dataset_from_outline(PyObject *module, PyObject *args);
 PyObject *rf_py_dataset_split(rf_py_dataset *self, PyObject *args);
 PyObject *rf_py_dataset_sample(rf_py_dataset *self, PyObject *args);
 PyObject *rf_py_dataset_locate(rf_py_dataset *self, PyObject *args);
+PyObject *rf_py_dataset_write(rf_py_dataset *self, PyObject *args, PyObject *keywords);
 PyObject *rf_py_check_mix(PyObject *module, PyObject *sequence);
 PyObject *rf_py_iterator_new(rf_loader *loader, PyObject *builder);
 /* Peeks at the next batch if that takes no wait. Else NULL, perhaps with an exception set. */

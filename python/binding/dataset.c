@@ -333,6 +333,7 @@ static PyMethodDef methods[] = {
     RF_PY_METHOD("split", rf_py_dataset_split, METH_VARARGS),
     RF_PY_METHOD("sample", rf_py_dataset_sample, METH_VARARGS),
     RF_PY_METHOD("locate", rf_py_dataset_locate, METH_VARARGS),
+    RF_PY_METHOD("write", rf_py_dataset_write, RF_PY_KEYWORDS),
     RF_PY_METHOD("fit", dataset_fit, RF_PY_KEYWORDS),
     RF_PY_METHOD("preprocess", dataset_preprocess, METH_O),
     RF_PY_METHOD("take", dataset_take, RF_PY_KEYWORDS),

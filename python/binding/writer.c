@@ -1,4 +1,4 @@
-/* Writer: an rf_writer. And the conversion of TFRecords, which has the same options. */
+/* Writer: an rf_writer. And writing datasets and TFRecords, which have the same options. */
 #include "binding.h"
 
 typedef struct writer {
@@ -25,17 +25,19 @@ static void writer_dealloc(writer *self)
 
 static PyObject *writer_new(PyTypeObject *Py_UNUSED(type), PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {"folder",    "rank",   "world_size", "compression",
-                            "overwrite", "run_id", "store",      NULL};
+    static char *names[] = {"folder", "rank",  "world_size", "compression",  "overwrite",
+                            "run_id", "store", "resume",     "commit_every", NULL};
     rf_writer_options options;
     rf_writer_defaults(&options);
     PyObject *path, *store_object = NULL;
+    rf_py_loader *resume = NULL;
     int overwrite = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|$LLO&pO&O", names, &path, &options.rank,
-                                     &options.world_size, rf_py_text, &options.compression,
-                                     &overwrite, rf_py_optional_text, &options.run_id,
-                                     &store_object))
+    if (!PyArg_ParseTupleAndKeywords(
+            args, keywords, "O|$LLO&pO&OO!d", names, &path, &options.rank, &options.world_size,
+            rf_py_text, &options.compression, &overwrite, rf_py_optional_text, &options.run_id,
+            &store_object, rf_py_types[RF_PY_LOADER], &resume, &options.commit_every))
         return NULL;
+    options.resume = resume ? resume->loader : NULL;
     const char *folder;
     PyObject *keep = PyList_New(0);
     writer *self = keep && rf_py_path(keep, path, &folder) ? rf_py_new(RF_PY_WRITER) : NULL;
@@ -111,7 +113,7 @@ static PyObject *writer_finish(writer *self, PyObject *Py_UNUSED(args))
     rf_status status;
     RF_PY_BLOCKING(status = rf_writer_finish(self->writer, &error));
     self->busy = false;
-    return rf_py_none_or_raise(status, &error);
+    return status != RF_OK || rf_py_raise_warnings() ? rf_py_none_or_raise(status, &error) : NULL;
 }
 
 static PyObject *writer_close(writer *self, PyObject *Py_UNUSED(args))
@@ -134,6 +136,41 @@ static PyType_Slot slots[] = {
 
 PyType_Spec rf_py_writer_spec = {"rowfeed._engine.Writer", sizeof(writer), 0, Py_TPFLAGS_DEFAULT,
                                  slots};
+
+PyObject *rf_py_dataset_write(rf_py_dataset *self, PyObject *args, PyObject *keywords)
+{
+    static char *names[] = {"folder", "shuffle",    "seed",        "memory",    "scratch",
+                            "rank",   "world_size", "compression", "overwrite", "run_id",
+                            "store",  "threads",    "progress",    NULL};
+    rf_write_options options;
+    rf_write_defaults(&options);
+    rf_writer_options *common = &options.writer;
+    PyObject *output, *scratch = Py_None, *store_object = NULL, *progress = NULL;
+    int shuffle = 0, overwrite = 0, threads = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|$pKLOLLO&pO&OiO", names, &output, &shuffle,
+                                     &options.seed, &options.memory, &scratch, &common->rank,
+                                     &common->world_size, rf_py_text, &common->compression,
+                                     &overwrite, rf_py_optional_text, &common->run_id,
+                                     &store_object, &threads, &progress))
+        return NULL;
+    const char *folder;
+    PyObject *result = NULL, *keep = PyList_New(0);
+    if (keep && rf_py_path(keep, output, &folder) && rf_py_path(keep, scratch, &options.scratch)) {
+        rf_store store;
+        options.shuffle = shuffle;
+        common->overwrite = overwrite;
+        common->store = rf_py_store(store_object, &store);
+        rf_py_work work;
+        rf_py_work_begin(&work, threads, progress);
+        rf_status status;
+        RF_PY_BLOCKING(
+            status = rf_dataset_write(self->dataset, folder, &options, &work.work, &work.error));
+        if (rf_py_work_end(&work, status))
+            result = Py_NewRef(Py_None);
+    }
+    Py_XDECREF(keep);
+    return result;
+}
 
 PyObject *rf_py_convert_tfrecords(PyObject *Py_UNUSED(module), PyObject *args, PyObject *keywords)
 {

@@ -217,7 +217,7 @@ class Dataset:
     def with_format(self, format: Literal["numpy", "torch", "python"] | None) -> Dataset:
         """The same dataset, whose `ds[i]` and iteration give rows in this format."""
         result = Dataset.__new__(Dataset)
-        vars(result).update(vars(self))
+        vars(result).update(vars(self), _handle=self._handle)
         result._format = choice("format", format or "numpy", ("numpy", "torch", "python"))
         return result
 
@@ -312,6 +312,29 @@ class Dataset:
         """A whole column, as a batch would hold it."""
         alone = self.select([_column_name(name)])
         return (alone.to_pandas() if format == "pandas" else alone._whole(format))[name]
+
+    def write(
+        self,
+        folder: PathLike,
+        shuffle: bool = False,
+        seed: int = 0,
+        memory: str | int = "1GiB",
+        **options: Any,
+    ) -> Dataset:
+        """Writes the outputs as Parquet that suits training, and returns that as a dataset.
+
+        Every rank calls it, and writes its share. With rank=0, world_size=1 one writes alone.
+
+        Args:
+            folder: A local folder or an fsspec URL.
+            shuffle: Whether to put the rows in one uniformly random order, which `seed` decides.
+            memory: The most that this rank uses, as a size or in bytes.
+            options: Those of `Writer`; `threads`; and `scratch`, a local folder that holds this
+                rank's decoded rows during a shuffle (default: TMPDIR).
+        """
+        from rowfeed._write import write
+
+        return write(self, folder, shuffle, seed, memory, options)
 
     def to_pandas(self) -> Any:
         """Every row, in a DataFrame. Integers with nulls get pandas' nullable types."""

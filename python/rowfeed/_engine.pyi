@@ -174,6 +174,23 @@ class Dataset:
         self, fraction: float, by: str | None, seed: int, threads: int, progress: _Progress, /
     ) -> Dataset: ...
     def locate(self, rows: Any, /) -> bytes: ...  # int64 in, rf_location out
+    def write(
+        self,
+        folder: _Path,
+        *,
+        shuffle: bool = False,
+        seed: int = 0,
+        memory: int = ...,
+        scratch: _Path | None = None,
+        rank: int = 0,
+        world_size: int = 1,
+        compression: str = "zstd",
+        overwrite: bool = False,
+        run_id: str | None = None,
+        store: _Store | None = None,
+        threads: int = 0,
+        progress: _Progress | None = None,
+    ) -> None: ...
     def preprocess(self, json: str, /) -> Dataset: ...
     def take(
         self, rows: Any, builder: Builder, *, threads: int = 0, progress: _Progress | None = None
@@ -312,6 +329,8 @@ class Writer:
         overwrite: bool = False,
         run_id: str | None = None,
         store: _Store | None = None,
+        resume: Loader = ...,
+        commit_every: float = 60,
     ) -> Writer: ...
     def write(self, rows: Array, valid: Any = None, /) -> None: ...  # `valid`: a byte a row
     def finish(self) -> None: ...

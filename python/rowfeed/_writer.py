@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numbers
 import os
 import sys
 import uuid
@@ -13,6 +14,7 @@ from typing import Any, Self
 from rowfeed import _convert, _engine, _options
 from rowfeed._batch import Batch
 from rowfeed._errors import InvalidError, InvalidTypeError
+from rowfeed._loader import Loader
 from rowfeed._ranks import find_rank
 from rowfeed._store import store_for
 
@@ -31,6 +33,10 @@ class Writer:
         run_id: The same on every rank, and new for each run. Overwriting on several ranks needs
             one; by default the ranks then agree on it through torch.distributed.
         storage_options: Given to fsspec.
+        resume: The loader whose batches are being written. What was written is then committed with
+            its position, as numbered parts, and a writer that is opened after a kill moves the
+            loader there. Write a batch's rows before taking the next.
+        commit_every: The seconds between commits.
     """
 
     _handle: _engine.Writer | None = None
@@ -46,28 +52,24 @@ class Writer:
         overwrite: bool = False,
         run_id: str | int | uuid.UUID | None = None,
         storage_options: Mapping[str, Any] | None = None,
+        resume: Loader | None = None,
+        commit_every: float = 60,
     ) -> None:
         path = _options.to_path("folder", folder)
+        if resume is not None:
+            _check_resume(resume, commit_every)
+            if rank is None and world_size is None:
+                resume._fix_rank()
+                rank, world_size = resume.rank, resume.world_size
         self.rank, self.world_size = find_rank(rank, world_size)
-        compression = "none" if compression is None else compression
-        compression = _options.choice("compression", compression, ("zstd", "snappy", "none"))
-        overwrite = _options.choice("overwrite", overwrite, (False, True))
-        if not isinstance(run_id, str | int | uuid.UUID | None):
-            raise InvalidTypeError(f"run_id must be a string, not {run_id!r:.200}.")
-        if not isinstance(storage_options, Mapping | None):
-            raise InvalidTypeError("storage_options must be a dict.")
-        if run_id is None and overwrite and self.world_size > 1:
-            run_id = _agree_on_run_id(self.world_size)
-        self._folder, self._process = path, os.getpid()
-        self._handle = _engine.Writer(
-            path,
-            rank=self.rank,
-            world_size=self.world_size,
-            compression=str(compression),
-            overwrite=overwrite,
-            run_id=None if run_id is None else str(run_id),
-            store=store_for([path], storage_options),
+        options = engine_options(
+            path, self.rank, self.world_size, compression, overwrite, run_id, storage_options
         )
+        if resume is not None:
+            options |= {"resume": resume._checked_handle(), "commit_every": float(commit_every)}
+            resume._moves_made += 1
+        self._folder, self._process = path, os.getpid()
+        self._handle = _engine.Writer(path, **options)
 
     def write(self, columns: Any, valid: Any = None) -> None:
         """Appends a batch, Arrow data, or a dict of arrays, tensors, `Jagged`s and lists.
@@ -99,7 +101,7 @@ class Writer:
             self.discard()
 
     def discard(self) -> None:
-        """Closes without a part, so that the run gets no `_SUCCESS`. Does nothing once closed."""
+        """Drops what is not committed, so the run gets no `_SUCCESS`. Does nothing once closed."""
         handle, self._handle = self._handle, None
         if handle is not None:
             handle.close()
@@ -132,6 +134,44 @@ class Writer:
                 RuntimeWarning,
                 stacklevel=2,
             )
+
+
+def engine_options(
+    path: str,
+    rank: int,
+    world_size: int,
+    compression: Any = "zstd",
+    overwrite: Any = False,
+    run_id: Any = None,
+    storage_options: Any = None,
+) -> dict[str, Any]:
+    """Checks a writer's options. To overwrite on several ranks, every rank must call it."""
+    compression = "none" if compression is None else compression
+    compression = _options.choice("compression", compression, ("zstd", "snappy", "none"))
+    overwrite = _options.choice("overwrite", overwrite, (False, True))
+    if not isinstance(run_id, str | int | uuid.UUID | None):
+        raise InvalidTypeError(f"run_id must be a string, not {run_id!r:.200}.")
+    if not isinstance(storage_options, Mapping | None):
+        raise InvalidTypeError("storage_options must be a dict.")
+    if run_id is None and overwrite and world_size > 1:
+        run_id = _agree_on_run_id(world_size)
+    return {
+        "rank": rank,
+        "world_size": world_size,
+        "compression": compression,
+        "overwrite": overwrite,
+        "run_id": None if run_id is None else str(run_id),
+        "store": store_for([path], storage_options),
+    }
+
+
+def _check_resume(loader: Any, commit_every: Any) -> None:
+    if not isinstance(loader, Loader):
+        raise InvalidTypeError(
+            f"resume must be the rf.Loader whose batches are written, not {loader!r:.200}."
+        )
+    if isinstance(commit_every, bool) or not isinstance(commit_every, numbers.Real):
+        raise InvalidTypeError(f"commit_every must be in seconds, not {commit_every!r:.200}.")
 
 
 def _without_index(columns: Any) -> Any:

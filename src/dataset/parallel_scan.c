@@ -35,11 +35,13 @@ static rf_status plan_morsels(scan_pass *pass, int threads, rf_error *error)
 {
     const rf_costs *costs;
     RF_TRY(rf_dataset_costs(pass->dataset, &costs, error));
-    const int64_t row_bytes =
-        rf_max(costs->row_bytes, pass->options.outputs ? costs->output_bytes : 0);
+    const bool computes = pass->options.outputs || pass->options.will_compute;
+    const int64_t row_bytes = rf_max(costs->row_bytes, computes ? costs->output_bytes : 0);
     pass->chunk_bytes = rf_clamp(ALL_CHUNKS_BYTES / threads, LEAST_CHUNK_BYTES, MOST_CHUNK_BYTES);
+    if (pass->options.chunk_bytes > 0)
+        pass->chunk_bytes = pass->options.chunk_bytes;
     pass->chunk_rows = rf_max(1, pass->chunk_bytes / rf_max(row_bytes, 1));
-    if (pass->options.outputs && rf_program_is_expensive(rf_dataset_program(pass->dataset)))
+    if (computes && rf_program_is_expensive(rf_dataset_program(pass->dataset)))
         pass->chunk_rows =
             rf_clamp((pass->options.end - pass->options.first) / MOST_CHUNKS_IN_MORSEL / threads, 1,
                      pass->chunk_rows);

@@ -12,6 +12,8 @@ typedef struct rf_parallel_scan_options {
     rf_io *io;           /* May be NULL. */
     int64_t first, end;  /* Only these rows, if `end` is set. */
     rf_skips *skips;     /* If set, rows that cannot be read or computed are left out. */
+    bool will_compute;   /* The consumer computes the outputs, so chunks are sized for that. */
+    int64_t chunk_bytes; /* If not 0, about the most that a consumer gets at once. */
 } rf_parallel_scan_options;
 
 /* Gives `function` every row once. Many threads call it at once, in no fixed order. */

@@ -348,9 +348,11 @@ rf_status rf_iterator_commit(rf_iterator *iterator, rf_error *error)
         hand_out(iterator);
     } else if (next_batch(iterator, iterator->handed).epoch < iterator->end_epoch) {
         status = RF_INVALID;
-    } else if (iterator->has_one_batch || iterator->handed.epoch < iterator->end_epoch) {
+    } else {
+        if (iterator->has_one_batch || iterator->handed.epoch < iterator->end_epoch)
+            move_to(iterator, next_batch(iterator, iterator->handed), true);
         iterator->has_one_batch = false;
-        move_to(iterator, next_batch(iterator, iterator->handed), true);
+        iterator->loader->iterations_ended++;
     }
     rf_unlock();
     return status == RF_OK ? RF_OK : rf_fail(error, status, "there is no fetched batch to commit.");

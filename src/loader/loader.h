@@ -29,7 +29,8 @@ struct rf_loader {
     _Atomic int64_t references;
     rf_config config;
     rf_stats stats;
-    _Atomic int64_t generation; /* The bookmark's, to be read without the lock. */
+    _Atomic int64_t generation;       /* The bookmark's, to be read without the lock. */
+    _Atomic int64_t iterations_ended; /* Those whose caller asked for a batch after the last. */
     _Atomic bool has_advised;
     bool has_one_epoch; /* So nothing is to be read ahead of the next iteration. */
 

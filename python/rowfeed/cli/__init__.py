@@ -12,10 +12,10 @@ from typing import NoReturn
 
 from rowfeed import _engine
 from rowfeed._errors import Error
-from rowfeed.cli import check, convert, head, inspect, plan, scan, serve
+from rowfeed.cli import check, convert, head, inspect, plan, scan, serve, write
 from rowfeed.cli._output import escape
 
-_COMMANDS = (inspect, head, scan, plan, check, convert, serve)
+_COMMANDS = (inspect, head, scan, plan, check, write, convert, serve)
 _CODECS = ("snappy", "zstd", "gzip", "brotli", "lz4")
 _FAILED, _MISUSED, _INTERRUPTED = 1, 2, 130
 # What the library's messages say in Python's terms, or on lines of their own.

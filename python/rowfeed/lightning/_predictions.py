@@ -17,7 +17,7 @@ from rowfeed._dataset import Dataset
 from rowfeed._errors import ColumnError, InvalidError
 from rowfeed._formats import VALID_COLUMN
 from rowfeed._loader import Loader
-from rowfeed._options import to_path
+from rowfeed._options import choice, to_path
 from rowfeed._writer import Writer
 from rowfeed.torch._together import gather, on_every_rank
 
@@ -34,16 +34,16 @@ class PredictLoader:
         self.loader = loader
         self.wanted: set[str] = set()
         self.last = Batch()
+        self._paired: Loader | None = None
 
     def __len__(self) -> int:
         return len(self.loader)
 
     def __iter__(self) -> Iterator[Any]:
-        transform = self.loader.transform or (lambda batch: batch)
-        paired = self._twin(None, transform=lambda batch: (_shape_of(batch), transform(batch)))
+        paired, self._paired = self.upcoming(), None
         names = [name for name in self.loader.dataset.schema.names if name in self.wanted]
         inputs: Iterator[Any] = iter(
-            self._twin(names, format="arrow", transform=None) if names else ()
+            _twin(paired, names, format="arrow", transform=None) if names else ()
         )
         for read, batch in paired:
             if names:
@@ -57,15 +57,25 @@ class PredictLoader:
             raise AttributeError(name)
         return getattr(self.loader, name)
 
-    def _twin(self, names: list[str] | None, **changes: Any) -> Loader:
-        """A loader of the same rows in the same order, since it adopts the window with the mark."""
-        self.loader._handle()
-        ds, options, *position = self.loader.__getstate__()
-        if names and isinstance(ds, Dataset) and options.sample_weights is None:
-            ds = ds.select(names)
-        twin = Loader.__new__(Loader)
-        twin.__setstate__((ds, dataclasses.replace(options, **changes), *position))
-        return twin
+    def upcoming(self) -> Loader:
+        """The copy of the loader that the next iteration will run."""
+        if self._paired is None:
+            transform = self.loader.transform or (lambda batch: batch)
+            self._paired = _twin(
+                self.loader, None, transform=lambda batch: (_shape_of(batch), transform(batch))
+            )
+        return self._paired
+
+
+def _twin(loader: Loader, names: list[str] | None, **changes: Any) -> Loader:
+    """A loader of the same rows in the same order, since it adopts the window with the mark."""
+    loader._handle()
+    ds, options, *position = loader.__getstate__()
+    if names and isinstance(ds, Dataset) and options.sample_weights is None:
+        ds = ds.select(names)
+    twin = Loader.__new__(Loader)
+    twin.__setstate__((ds, dataclasses.replace(options, **changes), *position))
+    return twin
 
 
 def _shape_of(batch: Any) -> Batch:
@@ -83,7 +93,8 @@ class PredictionWriter(Callback):
     Args:
         folder: A local folder or an fsspec URL. Several loaders get the folders 0, 1, ... in it.
         columns: Input columns to write before the outputs.
-        compression, overwrite, storage_options: As for `rf.Writer`.
+        resume: Whether to commit as it goes, and after a kill to go on from the last commit.
+        commit_every, compression, overwrite, storage_options: As for `rf.Writer`.
     """
 
     def __init__(
@@ -94,6 +105,8 @@ class PredictionWriter(Callback):
         compression: str | None = "zstd",
         overwrite: bool = False,
         storage_options: Mapping[str, Any] | None = None,
+        resume: bool = False,
+        commit_every: float = 60,
     ) -> None:
         self.folder = to_path("folder", folder)
         self.columns = [columns] if isinstance(columns, str) else list(columns)
@@ -101,7 +114,9 @@ class PredictionWriter(Callback):
             "compression": compression,
             "overwrite": overwrite,
             "storage_options": storage_options,
+            "commit_every": commit_every,
         }
+        self.resume = choice("resume", resume, (False, True))
         self._writers: dict[int, Writer] = {}  # By loader.
 
     def on_predict_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -111,7 +126,7 @@ class PredictionWriter(Callback):
             if isinstance(loader, PredictLoader):
                 loader.wanted.update(self.columns)
             folder = self.folder if len(loaders) == 1 else f"{self.folder.rstrip('/')}/{index}"
-            self._open(index, folder, _share_of(loader, trainer), trainer.global_rank, run_id)
+            self._open(index, folder, loader, trainer, run_id)
 
     def on_predict_batch_end(
         self,
@@ -155,19 +170,28 @@ class PredictionWriter(Callback):
         while self._writers:
             self._writers.popitem()[1].discard()
 
-    def _open(
-        self, index: int, folder: str, share: tuple[int, int], process: int, run_id: str
-    ) -> None:
+    def _open(self, index: int, folder: str, loader: Any, trainer: Trainer, run_id: str) -> None:
+        share = _share_of(loader, trainer)
+        followed = _resumable(loader) if self.resume else None
         # Of processes that see the same rows, as under tensor parallelism, the first writes.
-        writes = gather(lambda: share).index(share) == process
+        first = gather(lambda: share).index(share)
 
-        def open_writer() -> None:
-            if writes:
-                self._writers[index] = Writer(
-                    folder, rank=share[0], world_size=share[1], run_id=run_id, **self._options
-                )
+        def open_writer() -> str | None:
+            if first != trainer.global_rank:
+                return None
+            self._writers[index] = Writer(
+                folder,
+                rank=share[0],
+                world_size=share[1],
+                run_id=run_id,
+                resume=followed,
+                **self._options,
+            )
+            return followed._handle().save(True) if followed else None
 
-        on_every_rank(open_writer)
+        mark = gather(open_writer)[first]
+        if followed and mark and first != trainer.global_rank:
+            followed._move(mark)
 
     def _close(self) -> None:
         while self._writers:
@@ -177,6 +201,17 @@ class PredictionWriter(Callback):
 def _loaders(trainer: Trainer) -> list[Any]:
     combined = trainer.predict_loop._combined_loader
     return [] if combined is None else combined.flattened
+
+
+def _resumable(loader: Any) -> Loader:
+    if isinstance(loader, PredictLoader):
+        return loader.upcoming()
+    if isinstance(loader, Loader):
+        return loader
+    raise InvalidError(
+        "PredictionWriter(resume=True) needs the position of a rowfeed DataModule or an rf.Loader, "
+        f"but the batches come from a {type(loader).__name__}."
+    )
 
 
 def _names(loader: Any, inputs: Iterable[str]) -> Iterable[str]:

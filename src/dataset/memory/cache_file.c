@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 #include "base/crc.h"
-#include "column/invariants.h"
 #include "dataset/memory/cache_layout.h"
 #include "dataset/parallel_scan.h"
 
@@ -19,11 +18,6 @@
 #define ALWAYS_CHECKED_BYTES RF_GIB
 
 static const char MAGIC[8] = {'r', 'o', 'w', 'f', 'e', 'e', 'd', 'C'};
-
-static int64_t padded(int64_t size)
-{
-    return rf_ceil_div(size, RF_CACHE_ALIGNMENT) * RF_CACHE_ALIGNMENT;
-}
 
 static uint32_t header_crc(const rf_cache_header *head)
 {
@@ -60,44 +54,17 @@ static rf_status write_at(const rf_cache_file *file, const void *data, int64_t s
     return RF_OK;
 }
 
-/* Adds a column's entries to `nodes`, and its buffers to the `*size` bytes of `bytes`. */
-static rf_status lay_out(const rf_column *column, rf_builder *nodes, rf_buffer *bytes,
-                         int64_t *size, rf_error *error)
-{
-    const rf_type *type = column->type;
-    const int64_t length = column->length;
-    const rf_buffer *buffers[] = {&column->valid, &column->offsets, &column->values};
-    const rf_cache_node node = {
-        length,
-        {rf_column_null_count(column) ? length : 0,
-         rf_has_offsets(type) && length ? (length + 1) * (int64_t)sizeof(int64_t) : 0,
-         rf_is_bytes(type) && length ? rf_column_end(column) : length * type->width}};
-    rf_builder_add(nodes, &node, sizeof node);
-    for (size_t i = 0; i < RF_COUNT_OF(buffers); i++) {
-        if (node.sizes[i] == 0)
-            continue;
-        const int64_t end = *size + padded(node.sizes[i]);
-        RF_TRY(rf_buffer_reserve(bytes, (size_t)end, (size_t)*size, error));
-        memset(bytes->data + end - RF_CACHE_ALIGNMENT, 0, RF_CACHE_ALIGNMENT);
-        memcpy(bytes->data + *size, buffers[i]->data, (size_t)node.sizes[i]);
-        *size = end;
-    }
-    for (int32_t i = 0; i < type->field_count; i++)
-        RF_TRY(lay_out(&column->children[i], nodes, bytes, size, error));
-    return RF_OK;
-}
-
 static rf_status write_batch(void *context, int64_t first, rf_column *table, rf_error *error)
 {
     writing *job = context;
     rf_cache_batch batch = {.first = first};
     rf_builder nodes = {0};
     rf_buffer bytes = {0};
-    const int64_t padding = (int64_t)3 * RF_CACHE_ALIGNMENT * table->type->field_count;
+    const int64_t padding = (int64_t)3 * RF_SERIAL_ALIGNMENT * table->type->field_count;
     rf_status status =
         rf_buffer_reserve(&bytes, (size_t)(rf_column_bytes(table) + padding), 0, error);
     if (status == RF_OK)
-        status = lay_out(table, &nodes, &bytes, &batch.size, error);
+        status = rf_column_serialize(table, &nodes, &bytes, &batch.size, error);
     if (status == RF_OK && nodes.failed)
         status = rf_out_of_memory(error);
     if (status == RF_OK) {
@@ -192,14 +159,6 @@ static rf_status read_at(const rf_cache_file *file, void *out, int64_t size, int
     return RF_OK;
 }
 
-static int64_t count_nodes(const rf_type *type)
-{
-    int64_t count = 1;
-    for (int32_t i = 0; i < type->field_count; i++)
-        count += count_nodes(type->fields[i].type);
-    return count;
-}
-
 static bool has_sound_costs(const rf_cache_header *head)
 {
     const int64_t costs[] = {head->row_bytes,    head->output_bytes, head->scan_bytes,
@@ -259,60 +218,16 @@ static rf_status map_rows(reading *job, rf_error *error)
     return rf_fail_errno(error, number, "map the cache", job->file->path);
 }
 
-/* Whether the sizes are those that lay_out gives a column of this type and length. */
-static bool has_sound_sizes(const rf_cache_node *node, const rf_type *type)
-{
-    const rf_int128 length = node->length;
-    const rf_int128 offsets = rf_has_offsets(type) && length ? (length + 1) * sizeof(int64_t) : 0;
-    return length >= 0 && length <= RF_MAX_ROWS &&
-           (node->sizes[0] == 0 || node->sizes[0] == length) && node->sizes[1] == offsets &&
-           (rf_is_bytes(type) ? node->sizes[2] >= 0 : node->sizes[2] == length * type->width);
-}
-
-/* The bytes of a batch, and how far its nodes have been taken. */
-typedef struct batch_walk {
-    const rf_buffer *owner;
-    uint8_t *at, *end;
-    const rf_cache_node *node;
-    bool checks_rows;
-} batch_walk;
-
-/* Points a column at the next bytes. False if they cannot be such a column. */
-static bool attach(batch_walk *walk, rf_column *column)
-{
-    const rf_cache_node *node = walk->node++;
-    const rf_type *type = column->type;
-    rf_buffer *buffers[] = {&column->valid, &column->offsets, &column->values};
-    if (!has_sound_sizes(node, type))
-        return false;
-    column->length = node->length;
-    for (size_t i = 0; i < RF_COUNT_OF(buffers); i++) {
-        const int64_t size = node->sizes[i];
-        if (size > walk->end - walk->at)
-            return false;
-        if (size > 0 || buffers[i] == &column->values) {
-            rf_buffer_release(buffers[i]);
-            *buffers[i] = rf_buffer_within(walk->owner, walk->at);
-        }
-        walk->at += padded(size);
-    }
-    for (int32_t i = 0; i < type->field_count; i++)
-        if (!attach(walk, &column->children[i]))
-            return false;
-    return rf_level_has_items(column) &&
-           (!walk->checks_rows || rf_level_is_sound(column, node->sizes[2]));
-}
-
 /* The caller frees `table`, also after a failure. */
 static rf_status view_batch(const reading *job, const rf_cache_batch *batch, const rf_buffer *owner,
                             uint8_t *bytes, bool checks_rows, rf_column *table, rf_error *error)
 {
-    batch_walk walk = {owner, .node = (const rf_cache_node *)(batch + 1),
-                       .checks_rows = checks_rows};
-    walk.at = bytes;
-    walk.end = bytes + batch->size;
+    rf_serial_reader reader = {owner, .node = (const rf_serial_node *)(batch + 1),
+                               .checks_rows = checks_rows};
+    reader.at = bytes;
+    reader.end = bytes + batch->size;
     RF_TRY(rf_column_init(table, job->memory->source.schema, error));
-    return attach(&walk, table) ? RF_OK : damaged(job->file, error);
+    return rf_column_attach(&reader, table) ? RF_OK : damaged(job->file, error);
 }
 
 /* Reads instead of touching the mapping, so that the process does not seem to grow. */
@@ -340,7 +255,7 @@ static rf_status add_batch(const reading *job, const rf_cache_batch *batch, rf_e
     const int64_t end = job->head.directory_offset;
     if (batch->offset < 0 || batch->offset > end || batch->size < 0 ||
         batch->size > end - batch->offset ||
-        (batch->offset | batch->size) % RF_CACHE_ALIGNMENT != 0)
+        (batch->offset | batch->size) % RF_SERIAL_ALIGNMENT != 0)
         return damaged(job->file, error);
     rf_column table = {0};
     rf_status status = view_batch(job, batch, &job->mapping, job->mapping.data + batch->offset,
@@ -372,11 +287,11 @@ static rf_status read_file(reading *job, bool is_new, const rf_work *work, rf_er
 rf_status rf_cache_map(const rf_cache_file *file, bool is_new, const rf_work *work,
                        rf_memory_table *memory, rf_costs *costs, rf_error *error)
 {
-    const int64_t nodes = count_nodes(memory->source.schema);
+    const int64_t nodes = rf_serial_node_count(memory->source.schema);
     reading job = {.file = file,
                    .memory = memory,
                    .entry_size =
-                       (int64_t)sizeof(rf_cache_batch) + nodes * (int64_t)sizeof(rf_cache_node)};
+                       (int64_t)sizeof(rf_cache_batch) + nodes * (int64_t)sizeof(rf_serial_node)};
     const rf_status status = read_file(&job, is_new, work, error);
     *costs = (rf_costs){.row_bytes = job.head.row_bytes,
                         .output_bytes = job.head.output_bytes,

@@ -1,14 +1,11 @@
 /* A cache is a header, then batches in the order that they were finished, then a directory.
  *
- * A batch is the buffers of a table, depth first, each padded to the alignment. Its entry in the
- * directory is an rf_cache_batch and an rf_cache_node for each level of each column, from which the
- * buffers' places follow. All three parts have checksums. */
+ * A batch is a table as column/serial.h lays it out. Its entry in the directory is an
+ * rf_cache_batch and the table's nodes. All three parts have checksums. */
 #ifndef RF_DATASET_CACHE_LAYOUT_H
 #define RF_DATASET_CACHE_LAYOUT_H
 
-#include <stdint.h>
-
-enum { RF_CACHE_ALIGNMENT = 16 };
+#include "column/serial.h"
 
 typedef struct rf_cache_header {
     char magic[8];
@@ -20,15 +17,10 @@ typedef struct rf_cache_header {
     uint32_t directory_crc, header_crc;
 } rf_cache_header;
 
-_Static_assert(sizeof(rf_cache_header) % RF_CACHE_ALIGNMENT == 0, "batches follow the header");
+_Static_assert(sizeof(rf_cache_header) % RF_SERIAL_ALIGNMENT == 0, "batches follow the header");
 
 typedef struct rf_cache_batch {
     int64_t first, offset, size, crc;
 } rf_cache_batch;
-
-typedef struct rf_cache_node {
-    int64_t length;
-    int64_t sizes[3]; /* Of the validity, the offsets and the values. */
-} rf_cache_node;
 
 #endif

@@ -21,7 +21,7 @@ import rowfeed as rf
 from paths import ROOT
 from rowfeed.cli import _COMMANDS, _parse, _plot, main
 
-COMMANDS = ["inspect", "head", "scan", "plan", "check", "convert", "serve"]
+COMMANDS = ["inspect", "head", "scan", "plan", "check", "write", "convert", "serve"]
 ROWFEED = [sys.executable, "-m", "rowfeed"]
 
 

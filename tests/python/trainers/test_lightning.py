@@ -36,6 +36,29 @@ def ids(loader):
     return [batch["id"].tolist() for batch in loader]
 
 
+@pytest.mark.parametrize("plain", [False, True])
+def test_predictions_resume(numbered, tmp_path, plain):
+    ds, seen = rf.Dataset(numbered(50)), []
+
+    def run(fail_at=None):
+        def step(batch):
+            if fail_at in batch.id.tolist():
+                raise ZeroDivisionError
+            seen.extend(batch.id.tolist())
+            return -batch.id
+
+        data = rf.Loader(ds, 5, format="torch") if plain else DataModule(predict=ds, batch_size=5)
+        return predict(
+            step, data, PredictionWriter(tmp_path / "out", "id", resume=True, commit_every=0)
+        )
+
+    with pytest.raises(ZeroDivisionError):
+        run(fail_at=30)
+    assert run() == run() == {"id": list(range(50)), "prediction": list(range(0, -50, -1))}
+    assert seen == [*range(30), *range(25, 50)]
+    assert (tmp_path / "out/_SUCCESS").exists()
+
+
 def test_all_stages_on_two_processes(numbered, tmp_path):
     ds = rf.Dataset(numbered(50, 3, 21, 27, folder="data"))
     run(sys.executable, JOBS / "lightning_job.py", tmp_path, MASTER_PORT=str(free_port()))
