@@ -7,13 +7,14 @@ from types import MappingProxyType
 from typing import Any
 
 from rowfeed import _engine
+from rowfeed._callers import Watched
 from rowfeed._dataset import Dataset
 from rowfeed._errors import InvalidError, InvalidTypeError
 from rowfeed._mix import Mix
 from rowfeed._schema import Schema
 
 
-class Chain:
+class Chain(Watched):
     """Links with the same columns, which a `Loader` takes in order, each shuffled and split alone.
 
     A state knows its link by name, so it resumes on a chain with links added after its own or

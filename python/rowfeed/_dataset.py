@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from rowfeed import _engine, _formats
 from rowfeed._batch import Jagged
+from rowfeed._callers import Watched
 from rowfeed._convert import stream_of, to_array, to_numpy
 from rowfeed._errors import InvalidError, InvalidTypeError, OutOfRangeError, require
 from rowfeed._formats import Format
@@ -48,7 +49,7 @@ _ITERATED_ROWS = 1024
 _FRAME_ROWS = 16384
 
 
-class Dataset:
+class Dataset(Watched):
     """An immutable list of rows: files sorted bytewise by path, rows in file order.
 
     Args:

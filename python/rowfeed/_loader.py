@@ -13,6 +13,7 @@ import numpy as np
 
 from rowfeed import _engine, _formats
 from rowfeed._batching import Batching, Budget
+from rowfeed._callers import Watched
 from rowfeed._chain import Data, by_source, links_for_engine, sources_of
 from rowfeed._dataset import Dataset
 from rowfeed._errors import Error, InvalidError, InvalidTypeError, warn
@@ -28,6 +29,8 @@ from rowfeed._stages import Stage, Timings, open_stages
 if TYPE_CHECKING:
     from rowfeed._worker_mark import WorkerMark
 
+# The options that a trainer keeps from its loaders for evaluation.
+TRAINING_OPTIONS = ("shuffle", "remainder", "min_batch_size", "sample_weights", "epochs")
 _STAGES = ("read", "decode", "shuffle", "compute")
 
 
@@ -35,7 +38,7 @@ def _option(name: str) -> Any:
     return property(lambda loader: getattr(loader._options, name), doc=f"The option `{name}`.")
 
 
-class Loader:
+class Loader(Watched):
     """This rank's share of each epoch of a `Dataset`, a `Mix` or a `Chain`, in batches.
 
     An iteration starts, at its first `next()`, from the loader's mark. Only `set_epoch`,
@@ -91,6 +94,7 @@ class Loader:
     _moves_made = 0
     _abandoned: tuple[int, int] | None = None  # The mark of the last abandoned iteration.
     _builder: _engine.Builder | None = None
+    _adapter: Any = None  # What iterates in its place, once an accelerator has prepared it.
     _worker_mark: WorkerMark | None = None  # Set once worker processes may iterate over copies.
 
     @checking_names
@@ -208,10 +212,14 @@ class Loader:
         return self._by_source(1)
 
     def __iter__(self) -> Iteration:
-        return Iteration(self._start, self.timeout)
+        self._notice_caller()
+        return (
+            Iteration(self._start, self.timeout) if self._adapter is None else iter(self._adapter)
+        )
 
     def __len__(self) -> int:
         """The batches of a full iteration, whatever state is loaded."""
+        self._notice_caller()
         if self.epochs is None:
             raise InvalidTypeError("An endless loader (epochs=None) has no len. See steps_left.")
         return int(self._handle().describe()["steps"]) * self.epochs
@@ -373,6 +381,12 @@ class Loader:
         if rank != self._opened_as:
             self._open(rank)
         self._rank, self._rank_was_found = rank, False
+
+    def _take_data(self, data: Data) -> None:
+        """Goes over to another listing of the same data, and keeps the mark."""
+        if data is not self._dataset:
+            self._dataset, self._builder = data, None
+            self._open(self._rank or likely_rank())
 
     def _checked_handle(self) -> _engine.Loader:
         """`_handle`, for the start of an iteration."""

@@ -8,13 +8,14 @@ from types import MappingProxyType
 from typing import Any
 
 from rowfeed import _engine
+from rowfeed._callers import Watched
 from rowfeed._dataset import Dataset
 from rowfeed._errors import ColumnError, InvalidError, InvalidTypeError
 from rowfeed._options import checking_names, integer
 from rowfeed._schema import Schema
 
 
-class Mix:
+class Mix(Watched):
     """Datasets with the same columns, for a `Loader` to draw from by weight.
 
     After any step, each source's count is within a few rows of its share. Each source cycles

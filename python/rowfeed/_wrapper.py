@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
+from rowfeed._callers import Watched
 from rowfeed._loader import Loader
 
 
-class LoaderWrapper:
+class LoaderWrapper(Watched):
     """Iterates in a way of its own. Every other public member is the loader's."""
 
     def __init__(self, loader: Loader) -> None:

@@ -25,6 +25,7 @@ def pytest_configure() -> None:
         if name.startswith(("ROWFEED_TOKEN", "ROWFEED_READER", "ROWFEED_TLS", "AWS_", "TQDM_")):
             del os.environ[name]
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     # gRPC and botocore would go through a proxy even to loopback.
     direct = [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"]
     os.environ["no_proxy"] = os.environ["NO_PROXY"] = ",".join(filter(None, direct))

@@ -12,6 +12,7 @@ from lightning.pytorch import LightningDataModule, Trainer
 from lightning.pytorch.plugins.precision import Precision
 
 from rowfeed._batch import Batch, map_tensors
+from rowfeed._callers import Watched
 from rowfeed._dataset import Dataset
 from rowfeed._errors import InvalidError, InvalidTypeError
 from rowfeed._ingest import Ingest, Role, resolve_roles
@@ -27,7 +28,7 @@ _TRAIN_OPTIONS = ("shuffle", "remainder", "min_batch_size", "sample_weights", "e
 _STATE_VERSION = 1
 
 
-class DataModule(LightningDataModule):
+class DataModule(Watched, LightningDataModule):
     """Loaders for each stage, split over the trainer's ranks.
 
     Checkpoints hold the position in `train` and the fitted preprocessor.

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from rowfeed import _engine
+from rowfeed._callers import Watched
 from rowfeed._errors import InvalidError, InvalidTypeError
 from rowfeed._iteration import Iteration
 from rowfeed._loader import Loader
@@ -35,7 +36,7 @@ def to_device(loader: Iterable[Any], device: torch.device | str | int) -> Device
     return DeviceLoader(loader, target)
 
 
-class DeviceLoader:
+class DeviceLoader(Watched):
     """What `to_device` returns. Its other members, such as `set_epoch`, are the loader's."""
 
     def __init__(self, loader: Any, device: torch.device) -> None:
@@ -49,6 +50,9 @@ class DeviceLoader:
             iteration = iter(loader)
         else:
             iteration = Iteration(lambda _: (_IterableStage(loader), None))
+        return self._send(iteration)
+
+    def _send(self, iteration: Iteration) -> Iteration:
         return iteration._then(functools.partial(_DeviceStage, link=self._link()))
 
     def __len__(self) -> int:

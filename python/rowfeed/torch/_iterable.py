@@ -10,13 +10,14 @@ from typing import Any
 
 import torch.utils.data
 
+from rowfeed._callers import Watched
 from rowfeed._errors import InvalidTypeError
 from rowfeed._loader import Loader
 from rowfeed._ranks import Rank, check_found_rank, live_rank
 from rowfeed._worker_mark import WorkerMark
 
 
-class IterableDataset(torch.utils.data.IterableDataset[Any]):
+class IterableDataset(Watched, torch.utils.data.IterableDataset[Any]):
     """A loader's batches, for `DataLoader(dataset, batch_size=None, num_workers=n)`.
 
     Workers are for a `transform` that needs several cores. With them, the position is saved and
