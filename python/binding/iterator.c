@@ -326,6 +326,7 @@ static PyMethodDef methods[] = {
 };
 
 static PyMemberDef members[] = {
+    {"seed", T_ULONGLONG, offsetof(iterator, unbuilt.seed), READONLY, NULL},
     {"committed", T_LONGLONG, offsetof(iterator, committed), READONLY, NULL},
     {0},
 };

@@ -290,6 +290,7 @@ class Iterator:
     """
 
     committed: int
+    seed: int  # Of the last batch that `peek` gave.
     def peek(self, timeout: float | None, /) -> Any: ...
     def pop(self) -> None: ...
     def forget(self) -> None: ...  # Drops what is fetched, after a skip or new weights.

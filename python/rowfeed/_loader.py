@@ -65,6 +65,8 @@ class Loader(Watched):
         format: "numpy", "torch", "arrow", "pandas" or "python".
         transform: Called with each batch, in order, on a thread ahead of the consumer. The loader
             yields its results.
+        workers: Runs `transform` in this many forked processes instead. Python's, NumPy's and
+            torch's generators there are seeded from `batch.seed`.
         window: The decoded data that is mixed at once: a size such as "1GiB", or an int of rows.
         spread: The places in the dataset that each window draws from. Default: from the footers.
         sample_weights: A column's name or an array. An epoch is then `len(ds)` draws with
@@ -116,6 +118,7 @@ class Loader(Watched):
         epochs: int | None = 1,
         format: Format = "numpy",
         transform: Callable[[Any], Any] | None = None,
+        workers: int = 0,
         window: str | int = "256MiB",
         spread: int | None = None,
         sample_weights: Any = None,
@@ -139,6 +142,7 @@ class Loader(Watched):
             epochs=epochs,
             format=format,
             transform=transform,
+            workers=workers,
             window=window,
             spread=spread,
             sample_weights=sample_weights,
@@ -165,6 +169,7 @@ class Loader(Watched):
     epochs: int | None = _option("epochs")
     format: str = _option("format")
     transform: Callable[[Any], Any] | None = _option("transform")
+    workers: int = _option("workers")
     window: str | int = _option("window")
     threads: int | None = _option("threads")
     timeout: float | None = _option("timeout")
@@ -500,7 +505,8 @@ class Loader(Watched):
             )
         on_abandon = functools.partial(self._note_abandoned, self._mark())
         iterator, remotes = handle.iterate(self._builder), [source._remote for source in sources]
-        return open_stages(iterator, remotes, self.transform, self._timings), on_abandon
+        stage = open_stages(iterator, remotes, self.transform, self._timings, self.workers)
+        return stage, on_abandon
 
     def _mark(self) -> tuple[int, int]:
         """Something that changes whenever the mark moves."""

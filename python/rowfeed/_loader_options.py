@@ -22,6 +22,7 @@ _REMAINDERS = ("keep", "drop", "pad")
 _ON_CHANGE = ("error", "continue", "restart")
 _ON_ERROR = ("error", "skip")
 _ENDLESS = _AUTO = -1
+_MOST_WORKERS = 1024
 
 
 @dataclass
@@ -45,6 +46,7 @@ class LoaderOptions:
     on_change: str = "error"
     on_error: str = "error"
     max_skipped: int | None = None
+    workers: int = 0
 
     def __post_init__(self) -> None:
         self._check_steps()
@@ -61,6 +63,7 @@ class LoaderOptions:
             self.epochs = integer("epochs", self.epochs, 1)
         if self.transform is not None and not callable(self.transform):
             raise InvalidTypeError(f"transform must be callable, not {self.transform!r:.200}.")
+        self.workers = integer("workers", self.workers, 0, _MOST_WORKERS)
         if not isinstance(self.window, str):
             self.window = integer("window", self.window, 1)
         if self.spread is not None:

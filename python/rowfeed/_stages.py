@@ -68,12 +68,18 @@ def open_stages(
     remotes: Sequence[Any],
     transform: Callable[[Any], Any] | None = None,
     timings: Timings | None = None,
+    workers: int = 0,
 ) -> Stage:
     """The last of the stages that an iteration needs. `remotes` has None for a local source."""
     stage = EngineStage(iterator, remotes)
     if transform is None and not any(remotes):
         return stage
-    return Prefetcher(stage, transform, timings)
+    if transform is None or workers == 0:
+        return Prefetcher(stage, transform, timings)
+    from rowfeed._workers import WorkerStage
+
+    timings = timings or Timings()
+    return Prefetcher(WorkerStage(stage, transform, workers, timings), None, timings)
 
 
 class EngineStage:

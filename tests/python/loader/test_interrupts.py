@@ -22,7 +22,7 @@ class Preempted(Exception):
     """What a handler of SIGTERM might raise."""
 
 
-@pytest.fixture(params=["numpy", "arrow", "pandas", "transform", "to_device", "readers"])
+@pytest.fixture(params=["numpy", "arrow", "pandas", "transform", "workers", "to_device", "readers"])
 def make(request, numbered):
     folder = numbered(ROWS, row_group_size=500)
     options = {"shuffle": True, "window": 600, "spread": 3}
@@ -34,6 +34,8 @@ def make(request, numbered):
     ds = rf.Dataset(folder)
     if request.param == "transform":
         yield lambda size: rf.Loader(ds, size, transform=dict, **options)
+    elif request.param == "workers":
+        yield lambda size: rf.Loader(ds, size, transform=dict, workers=2, **options)
     elif request.param == "to_device":
         options |= {"format": "torch", "transform": dict}
         yield lambda size: to_device(rf.Loader(ds, size, **options), "cpu")

@@ -44,6 +44,7 @@ def ids(loader):
         ("epochs", -1),
         ("format", "jax"),
         ("transform", "f"),
+        ("workers", -1),
         ("spread", 0),
         ("threads", 0),
     ],
