@@ -162,7 +162,8 @@ typedef struct rf_store {
      * so that a glob need not list what it cannot match. */
     rf_status (*browse)(void *context, const char *url, rf_found_function found, void *sink,
                         rf_error *error);
-    /* Reads exactly `size` bytes, and fails if the object is no longer at `version`. */
+    /* Reads exactly `size` bytes, and fails if the object is no longer at `version`. A loader may
+     * skip an object that gives RF_NOT_FOUND, or RF_IO with ESTALE as its `system_error`. */
     rf_status (*read)(void *context, const char *url, const char *version, int64_t offset,
                       size_t size, void *out, rf_error *error);
     /* For writers. An object appears, whole, when it is finished with `keep`. */
@@ -178,6 +179,13 @@ typedef struct rf_store {
 /* For a callback that waits: whether the call or iterator that it serves is being cancelled or
  * closed. The callback may then return RF_CANCELLED. */
 RF_API bool rf_stopping(void);
+
+/* For a callback that is about to return RF_TRANSIENT because the store answered "not now": the
+ * next try waits at least `seconds`, which is 0 if the store named no time. */
+RF_API void rf_retry_after(double seconds);
+
+/* As `retries`: go on for five minutes, or make six tries if the store has never answered. */
+enum { RF_RETRIES_AUTO = -1 };
 
 /* ---- Datasets ---- */
 
@@ -212,7 +220,7 @@ typedef struct rf_dataset_options {
     int64_t limit_files;     /* Keep the first n files. Default -1: all. */
     bool missing_as_null;    /* A selected column that a file lacks is null there, not an error. */
     const rf_store *store;   /* Needed for URLs. */
-    int retries;             /* Further tries of a read that gave RF_TRANSIENT. Default 5. */
+    int retries;             /* Further tries after RF_TRANSIENT. Default RF_RETRIES_AUTO. */
     const char *index;       /* A file that keeps what opening learned. */
     const char *root;        /* If set, paths are relative to it and nothing outside is reached. */
     const rf_bytes *surveys; /* From rf_dataset_survey: work that need not be done again. */

@@ -46,6 +46,15 @@ static PyObject *stopping(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args)
     return PyBool_FromLong(rf_stopping() || rf_py_threads_are_stuck());
 }
 
+static PyObject *retry_after(PyObject *Py_UNUSED(module), PyObject *argument)
+{
+    const double seconds = PyFloat_AsDouble(argument);
+    if (PyErr_Occurred())
+        return NULL;
+    rf_retry_after(seconds);
+    return Py_NewRef(Py_None);
+}
+
 static PyObject *stop_callbacks(PyObject *Py_UNUSED(module), PyObject *Py_UNUSED(args))
 {
     rf_py_stop_callbacks();
@@ -106,6 +115,7 @@ static PyMethodDef functions[] = {
     RF_PY_METHOD("version", version, METH_NOARGS),
     RF_PY_METHOD("instruction_set", instruction_set, METH_NOARGS),
     RF_PY_METHOD("stopping", stopping, METH_NOARGS),
+    RF_PY_METHOD("retry_after", retry_after, METH_O),
     RF_PY_METHOD("codec_is_native", codec_is_native, METH_O),
     RF_PY_METHOD("describe_image", describe_image, METH_O),
     RF_PY_METHOD("register_codec", rf_py_register_codec, METH_VARARGS),

@@ -63,7 +63,7 @@ class Dataset(Watched):
         limit_files: Keep the first n files.
         missing: For a selected column that some file lacks: "error" or "null".
         storage_options: Given to fsspec.
-        retries: Further tries of a remote read that failed in passing.
+        retries: Further tries of a remote read that failed in passing. None: for five minutes.
         index: A file that keeps what opening learned, for as long as the files are unchanged.
         readers: Flight addresses, or "env" for ROWFEED_READERS. `paths` are then relative to the
             readers' root.
@@ -88,7 +88,7 @@ class Dataset(Watched):
         limit_files: int | None = None,
         missing: str = "error",
         storage_options: Mapping[str, Any] | None = None,
-        retries: int = 5,
+        retries: int | None = None,
         index: PathLike | None = None,
         readers: str | Sequence[str] | None = None,
     ) -> None:

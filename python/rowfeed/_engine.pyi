@@ -35,6 +35,7 @@ class _Store(Protocol):
 NEEDS_ROWS: Final[object]
 
 def version() -> str: ...
+def retry_after(seconds: float, /) -> None: ...
 def instruction_set() -> str: ...
 def stopping() -> bool: ...
 def codec_is_native(name: str, /) -> bool: ...
@@ -122,7 +123,7 @@ class Files:
         limit_files: int = -1,
         missing_as_null: bool = False,
         store: _Store | None = None,
-        retries: int = 5,
+        retries: int = -1,
         index: _Path | None = None,
         root: _Path | None = None,
         surveys: Sequence[bytes] = (),

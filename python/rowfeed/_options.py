@@ -202,7 +202,7 @@ def to_files(
     limit_files: Any = None,
     missing: Any = "error",
     storage_options: Any = None,
-    retries: Any = 5,
+    retries: Any = None,
     index: Any = None,
     readers: Any = None,
 ) -> Files:
@@ -215,7 +215,7 @@ def to_files(
         limit_files=None if limit_files is None else integer("limit_files", limit_files, 0),
         missing=choice("missing", missing, ("error", "null")),
         storage_options=None if storage_options is None else dict(storage_options),
-        retries=integer("retries", retries, 0, INT32_MAX),
+        retries=None if retries is None else integer("retries", retries, 0, INT32_MAX),
         index=None if index is None else to_path("index", index),
         readers=readers,
     )

@@ -91,7 +91,7 @@ class Files:
     limit_files: int | None = None
     missing: str = "error"
     storage_options: Mapping[str, Any] | None = field(default=None, repr=False)
-    retries: int = 5
+    retries: int | None = None
     index: str | None = None
     readers: str | Sequence[str] | None = None
 
@@ -103,7 +103,7 @@ class Files:
             limit_files=-1 if self.limit_files is None else self.limit_files,
             missing_as_null=self.missing == "null",
             store=store_for([*self.paths, self.index or ""], self.storage_options),
-            retries=self.retries,
+            retries=-1 if self.retries is None else self.retries,
             index=self.index,
             **options,
         )

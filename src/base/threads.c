@@ -100,6 +100,13 @@ rf_status rf_report(const rf_work *work, const char *stage, int64_t done, int64_
     return goes_on ? RF_OK : rf_fail(error, RF_CANCELLED, "cancelled while %s.", stage);
 }
 
+void rf_sleep_until(int64_t deadline)
+{
+    const int64_t nap = 20000000;
+    for (int64_t now = rf_now(); now < deadline && may_go_on(); now = rf_now())
+        nanosleep(&(struct timespec){.tv_nsec = rf_min(nap, deadline - now)}, NULL);
+}
+
 /* ---- Pools ---- */
 
 typedef struct worker {

@@ -34,6 +34,9 @@ void rf_cancel_token_enter(rf_cancel_token *token, const rf_work *work, const ch
                            int64_t total);
 void rf_cancel_token_leave(const rf_cancel_token *token);
 
+/* Ends early if the caller's work is cancelled, and reports to that work meanwhile. */
+void rf_sleep_until(int64_t deadline);
+
 /* A unit of work, embedded in its owner's struct. `worker` is below the pool's thread count. */
 typedef struct rf_task {
     void (*run)(struct rf_task *task, int worker);

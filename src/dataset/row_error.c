@@ -1,5 +1,6 @@
 #include "dataset/row_error.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <string.h>
 
@@ -27,8 +28,9 @@ rf_status rf_error_name_file(const rf_dataset *dataset, int64_t row, rf_error *e
 
 bool rf_is_bad_data(const rf_dataset *dataset, const rf_error *error)
 {
-    const bool was_replaced = error->status == RF_IO && error->system_error == 0 &&
-                              dataset->source->kind == RF_SOURCE_FILES;
+    /* A store that is down may give no errno either. */
+    const int replaced = dataset->source->kind == RF_SOURCE_FILES ? 0 : ESTALE;
+    const bool was_replaced = error->status == RF_IO && error->system_error == replaced;
     return error->status == RF_DAMAGED || error->status == RF_NOT_FOUND ||
            error->status == RF_INVALID || was_replaced;
 }

@@ -337,9 +337,12 @@ static rf_status report_no_files(rf_search *search, const char *location, bool i
                                  rf_error *error)
 {
     const rf_file_kind *kind = search->kind;
+    const char *shown = rf_public_path(location, &search->tree.arena); /* Without a signature. */
+    if (!shown)
+        return rf_out_of_memory(error);
     if (is_folder)
         rf_error_set(error, RF_NOT_FOUND, "no %s files in this folder.", kind->title);
-    else if (rf_has_wildcard(location, strlen(location)))
+    else if (rf_has_wildcard(shown, strlen(shown)))
         rf_error_set(error, RF_NOT_FOUND, "no %s files match this pattern.", kind->title);
     else
         rf_error_set(error, RF_NOT_FOUND, "no such file or folder.");

@@ -1,18 +1,19 @@
-/* The counted handle, and the policy for a store that fails in passing. */
-#include <stdatomic.h>
+/* The handle, and the calls to a store that are tried again. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/math.h"
-#include "base/random.h"
 #include "base/threads.h"
+#include "base/warning.h"
+#include "io/retry.h"
 #include "io/store.h"
 
-enum { FIRST_PAUSE_MS = 100, LONGEST_PAUSE_MS = 10000, NAP_MS = 10 };
+enum { LONGEST_ASKED_SECONDS = 86400 };
 
 struct rf_storage {
     rf_store store; /* All zeros if there is none. */
-    int retries;
+    rf_retry_policy policy;
 };
 
 static void release_store(const rf_store *store)
@@ -23,14 +24,14 @@ static void release_store(const rf_store *store)
 
 rf_status rf_storage_open(const rf_store *store, int retries, rf_storage **storage, rf_error *error)
 {
-    *storage = retries < 0 ? NULL : rf_alloc(1, sizeof(rf_storage));
+    *storage = retries < RF_RETRIES_AUTO ? NULL : rf_alloc(1, sizeof(rf_storage));
     if (!*storage) {
         release_store(store);
-        if (retries < 0)
+        if (retries < RF_RETRIES_AUTO)
             return rf_fail(error, RF_INVALID, "retries must be 0 or more, not %d.", retries);
         return rf_out_of_memory(error);
     }
-    (*storage)->retries = retries;
+    (*storage)->policy.retries = retries;
     if (store)
         (*storage)->store = *store;
     return RF_OK;
@@ -59,8 +60,16 @@ bool rf_store_can_browse(const rf_storage *storage)
 
 /* ---- Trying again ---- */
 
+static _Thread_local int64_t asked_pause; /* By this thread's callback; -1 for no word. */
+
+void rf_retry_after(double seconds)
+{
+    asked_pause = seconds > 0 ? (int64_t)(fmin(seconds, LONGEST_ASKED_SECONDS) * 1e9) : 0;
+}
+
 void rf_store_begin(rf_error *error)
 {
+    asked_pause = -1;
     error->message[0] = '\0';
     error->system_error = 0;
 }
@@ -77,38 +86,39 @@ rf_status rf_store_end(rf_status status, rf_error *error)
     return status;
 }
 
-/* Waits between a half and the whole of a time that doubles with each failure, so that ranks that
- * were throttled together do not return together. */
-static void back_off(int failures)
+static void warn_of_outage(const char *url, const rf_error *error)
 {
-    const int64_t longest =
-        rf_min((int64_t)FIRST_PAUSE_MS << rf_min(failures, 16), LONGEST_PAUSE_MS) * 1000000;
-    const int64_t now = rf_now();
-    const uint64_t jitter = rf_below(rf_scramble((uint64_t)now), (uint64_t)longest / 2);
-    const int64_t deadline = now + longest - (int64_t)jitter;
-    while (rf_now() < deadline && !rf_stopping())
-        nanosleep(&(struct timespec){.tv_nsec = NAP_MS * 1000000L}, NULL);
+    rf_arena arena = {0};
+    const char *path = rf_public_path(url, &arena);
+    if (path)
+        rf_warn("Waiting for the store, and trying again. %s: %s", path, error->message);
+    rf_arena_free(&arena);
 }
 
 typedef rf_status (*attempt_function)(const rf_store *store, void *call, rf_error *error);
 
-static rf_status persist(const rf_storage *storage, attempt_function attempt, void *call,
+static rf_status persist(rf_storage *storage, const char *url, attempt_function attempt, void *call,
                          rf_error *error)
 {
     const rf_store *store = NULL;
     RF_TRY(rf_storage_store(storage, &store, error));
-    for (int failures = 0;; failures++) {
+    for (rf_retry retry = {0};;) {
         if (rf_stopping())
             return rf_fail(error, RF_CANCELLED, "cancelled while waiting for the store.");
         rf_store_begin(error);
         const rf_status status = attempt(store, call, error);
         const rf_status result = rf_store_end(status, error);
+        if (status == RF_OK)
+            rf_retry_succeeded(&storage->policy);
         if (status != RF_TRANSIENT)
             return result;
-        if (failures == storage->retries)
-            return rf_error_append(error, " Gave up after %lld %s; `retries` allows more.",
-                                   failures + 1LL, failures ? "tries" : "try");
-        back_off(failures);
+        const int64_t now = rf_now();
+        const int64_t pause = rf_retry_failed(&storage->policy, &retry, now, asked_pause, error);
+        if (pause < 0)
+            return result;
+        if (rf_retry_is_news(&storage->policy, &retry, now + pause))
+            warn_of_outage(url, error);
+        rf_sleep_until(now + pause);
     }
 }
 
@@ -169,7 +179,7 @@ rf_status rf_store_list(rf_storage *storage, const char *url, bool browse, rf_ar
 {
     list_call call = {.url = url, .browse = browse, .arena = arena};
     *objects = (rf_objects){0};
-    rf_status status = persist(storage, attempt_list, &call, error);
+    rf_status status = persist(storage, url, attempt_list, &call, error);
     if (status == RF_OK && call.count > 0)
         status = keep_sorted(&call, objects, error);
     rf_free(call.items);
@@ -195,7 +205,8 @@ static rf_status attempt_read(const rf_store *store, void *context, rf_error *er
 rf_status rf_store_read(rf_storage *storage, const rf_entry *entry, int64_t offset, size_t size,
                         void *out, rf_error *error)
 {
-    return persist(storage, attempt_read, &(read_call){entry, offset, size, out}, error);
+    return persist(storage, entry->location, attempt_read, &(read_call){entry, offset, size, out},
+                   error);
 }
 
 static rf_status attempt_remove(const rf_store *store, void *url, rf_error *error)
@@ -208,5 +219,5 @@ static rf_status attempt_remove(const rf_store *store, void *url, rf_error *erro
 
 rf_status rf_store_remove(rf_storage *storage, const char *url, rf_error *error)
 {
-    return persist(storage, attempt_remove, (void *)url, error);
+    return persist(storage, url, attempt_remove, (void *)url, error);
 }

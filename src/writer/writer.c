@@ -8,7 +8,7 @@
 #include "parquet/codec.h"
 #include "writer/commits.h"
 
-enum { STORE_RETRIES = 5, MAX_WORLD_SIZE = 1 << 24, COMMIT_SECONDS = 60 };
+enum { MAX_WORLD_SIZE = 1 << 24, COMMIT_SECONDS = 60 };
 
 struct rf_writer {
     rf_folder folder;
@@ -61,7 +61,7 @@ static rf_status check_options(const char *folder, const rf_writer_options *opti
 rf_status rf_writer_prepare(const char *path, const rf_writer_options *options, rf_folder *folder,
                             rf_codec *codec, rf_error *error)
 {
-    RF_TRY(rf_storage_open(options->store, STORE_RETRIES, &folder->storage, error));
+    RF_TRY(rf_storage_open(options->store, RF_RETRIES_AUTO, &folder->storage, error));
     RF_TRY(check_options(path, options, error));
     RF_TRY(choose_codec(options->compression, codec, error));
     return rf_folder_init(folder, path, options, error);

@@ -74,7 +74,12 @@ def add_files(parser: ArgumentParser) -> None:
     add("paths", nargs="+", metavar="PATHS", help="files, folders, globs or URLs")
     add("--limit-files", type=int, metavar="N", help="keep the first N files")
     add_storage_options(parser)
-    add("--retries", type=int, metavar="N", help="further tries of a remote read (default 5)")
+    add(
+        "--retries",
+        type=int,
+        metavar="N",
+        help="further tries of a remote read (default: 5 minutes)",
+    )
 
 
 def add_dataset(parser: ArgumentParser, readers: bool = False) -> None:

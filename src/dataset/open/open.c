@@ -31,7 +31,7 @@ typedef struct opening {
 
 void rf_dataset_defaults(rf_dataset_options *options)
 {
-    *options = (rf_dataset_options){.limit_files = -1, .retries = 5};
+    *options = (rf_dataset_options){.limit_files = -1, .retries = RF_RETRIES_AUTO};
 }
 
 static void free_opening(opening *job)

@@ -306,7 +306,7 @@ static void stopping_ends_the_retries(void **state)
 static void a_store_is_released_if_opening_fails(void **state)
 {
     (void)state;
-    assert_int_not_equal(open_with_retries(-1), 0);
+    assert_int_not_equal(open_with_retries(-2), 0);
     assert_int_equal(fake.releases, 1);
     assert_int_equal(rf_live_allocations(), 0);
 }

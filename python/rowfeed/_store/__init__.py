@@ -8,12 +8,13 @@ import threading
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from rowfeed import _engine
 from rowfeed._errors import StorageError, TransientError, require
-from rowfeed._store_errors import explain
-from rowfeed._store_threads import interruptibly
+from rowfeed._store.errors import explain, retry_after
+from rowfeed._store.threads import Hedging, interruptibly
 
 if TYPE_CHECKING:
-    from rowfeed._filesystems import FileSystem, Info, Upload
+    from rowfeed._store.filesystem import FileSystem, Info, Upload
 
 T = TypeVar("T")
 Listing = list[tuple[str, int, str]]  # URL, size (-1 for a folder), version
@@ -36,6 +37,7 @@ class Store:
         self._filesystems: dict[tuple[int, str], FileSystem] = {}
         self._locks: dict[int, threading.Lock] = {}
         self._unread: set[str] = set()
+        self._hedging = Hedging()
 
     def list(self, url: str) -> Listing:
         listing = self._call(url, lambda fs, path: _to_listing(url, path, fs.files(path)))
@@ -54,7 +56,9 @@ class Store:
         # newer object's, the first read of a page would fail.
         check = not (url in self._unread and version.startswith(f"{end} "))
         self._unread.discard(url)
-        data = self._call(url, lambda fs, path: fs.read(path, version, offset, end, check=check))
+        data = self._call(
+            url, lambda fs, path: fs.read(path, version, offset, end, check=check), reads=size
+        )
         if len(data) != size:
             raise TransientError(f"the store sent {len(data)} bytes where {size} were asked for.")
         return data
@@ -73,19 +77,23 @@ class Store:
     def remove(self, url: str) -> None:
         self._call(url, lambda fs, path: fs.remove(path))
 
-    def _call(self, url: str, action: Callable[[FileSystem, str], T]) -> T:
+    def _call(self, url: str, action: Callable[[FileSystem, str], T], reads: int = 0) -> T:
+        """`reads` is the size of a read, which alone may be sent twice."""
+
         def run() -> T:
             filesystem = self._filesystem(url)
             return action(filesystem, filesystem.path_of(url))
 
         try:
-            return interruptibly(run)
+            return self._hedging.run(run, reads) if reads else interruptibly(run)
         except Exception as failure:
-            error = explain(failure, url, self._options)
+            error = explain(failure, url, self._options, is_read=reads > 0)
+            if (seconds := retry_after(failure)) is not None:
+                _engine.retry_after(seconds)
         raise error  # Outside the handler, so that no unscrubbed exception is chained to it.
 
     def _filesystem(self, url: str) -> FileSystem:
-        from rowfeed._filesystems import open_filesystem
+        from rowfeed._store.kinds import open_filesystem
 
         protocol, _, rest = url.partition("://")
         key = (os.getpid(), f"{protocol}://{rest.partition('/')[0]}")
@@ -97,7 +105,7 @@ class Store:
 
 def _to_listing(url: str, path: str, infos: Iterable[Info]) -> Listing:
     """Spells each name as `url` is spelled, whatever the file system makes of hosts and slashes."""
-    from rowfeed._filesystems import is_folder, version_of
+    from rowfeed._store.filesystem import is_folder, version_of
 
     top = path.strip("/")
     folder = url if url.endswith("/") else f"{url}/"

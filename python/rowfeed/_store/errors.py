@@ -1,17 +1,21 @@
 """What a store's exception means: whether to try again, and what can be said without secrets."""
 
+import contextlib
 import errno
 import os
 import re
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from rowfeed._errors import (
     DeniedError,
     Error,
+    InvalidError,
     NotFoundError,
     StorageError,
     TransientError,
+    UnsupportedError,
     errno_of,
     from_status,
 )
@@ -20,20 +24,25 @@ _LASTING_TYPES = (ValueError, TypeError, LookupError, AttributeError, NotImpleme
 _LASTING_ERRNOS = {errno.EINVAL, errno.EISDIR, errno.ENOTDIR, errno.ENOSPC, errno.EROFS}
 # HTTP clients' own exceptions share no base with the built-in ones.
 _PASSING = re.compile(
-    r"time.?out|timed out|connect|payload|incomplete|streaming|throttl|slow.?down|unavailable"
-    r"|too many requests|\b(429|50[0234])\b",
+    r"time.?out|timed out|connect|error_temp|SSHException|payload|incomplete|streaming"
+    r"|throttl|slow.?down|unavailable|too many requests|\b(429|50[0234])\b",
     re.IGNORECASE,
 )
+_DENYING = re.compile("Credentials|Authentication|BadHostKey")
 # For exceptions that tell what the store answered in words alone, as pyarrow's do.
 _SPELLED_STATUS = {
     403: re.compile(
-        r"^(HTTP )?40[13]\b(?![./])|\b(401 Unauthorized|403 Forbidden|ACCESS_DENIED)\b"
+        r"^(HTTP )?40[13]\b(?![./])|^Forbidden: |\b(401 Unauthorized|403 Forbidden|ACCESS_DENIED)\b"
     ),
     404: re.compile(r"^(HTTP )?404\b(?![./])|\b(404 Not Found|NO_SUCH_(KEY|BUCKET))\b"),
 }
 # S3 sends these with the status 400.
 _PASSING_CODES = {"RequestTimeout", "Throttling", "ThrottlingException", "IncompleteBody"}
 _DENYING_CODES = {"ExpiredToken", "InvalidToken"}
+# These come with the status 404, and say nothing of one object.
+_STORE_IS_GONE = re.compile(
+    r"NoSuchBucket|NO_SUCH_BUCKET|ContainerNotFound|bucket does not exist|RepositoryNotFound"
+)
 
 _PUBLIC_OPTION = re.compile(
     r"(?i)(?!.*(key|secret|token|pass)).*(endpoint|region|host|project|protocol|mode|style|type)"
@@ -45,19 +54,72 @@ _AUTHORIZATION = re.compile(r"(?i)\b(Bearer |Basic |Credential=|Signature=)[^\s,
 _SHORTEST_SECRET = 3
 
 
-def explain(failure: Exception, url: str, options: Mapping[str, Any]) -> Error:
+class ReplyError(Exception):
+    """A reply that is not a success. It is no OSError, so that clients pass it on untouched."""
+
+    def __init__(self, status: int, headers: Mapping[str, str], text: str) -> None:
+        super().__init__(text)
+        self.status, self.headers = status, headers
+
+
+def explain(failure: Exception, url: str, options: Mapping[str, Any], *, is_read: bool) -> Error:
     """The error to report for a failed call. The engine adds the file's name."""
     kind = type(failure) if isinstance(failure, Error) else _classify(failure)
+    # A loader may skip what a read reports as missing or invalid, so that must be of one object.
+    if is_read and kind is NotFoundError and is_store_gone(failure):
+        kind = StorageError
+    elif is_read and kind is InvalidError:
+        kind = UnsupportedError
     detail = scrub(str(failure), url, options).strip().rstrip(".")
     if isinstance(failure, Error):
-        return kind(f"{detail}.")
+        return (
+            from_status(kind.status, f"{detail}.", errno_of(failure))
+            if kind is StorageError
+            else kind(f"{detail}.")
+        )
     status = http_status(failure)
     detail = f"{f'HTTP {status}' if status else type(failure).__name__}: {detail}".rstrip(": ")
     if kind is NotFoundError:
         return kind(f"the object was not found; it may have been deleted ({detail}).")
     if kind is DeniedError:
         return kind(f"access was denied ({detail}). Check the credentials and `storage_options`.")
-    return from_status(kind.status, f"the store failed ({detail}).", errno_of(failure))
+    number = errno_of(failure)  # Of a file system's own, ESTALE would pass for a replaced object.
+    return from_status(
+        kind.status, f"the store failed ({detail}).", 0 if number == errno.ESTALE else number
+    )
+
+
+def is_store_gone(failure: Exception) -> bool:
+    words = " ".join(f"{type(cause).__name__} {cause}" for cause in _causes(failure))
+    return bool(_STORE_IS_GONE.search(words))
+
+
+def retry_after(failure: Exception) -> float | None:
+    """The seconds that the store asked for, 0 if it named none, or None if it did not answer."""
+    if http_status(failure) is None and _error_code(failure) is None:
+        return None
+    headers = {name.lower(): value for name, value in _headers(failure).items()}
+    # The Hub's way, as in: "resolvers";r=0;t=55
+    if limit := re.search(r"\br=0; *t=(\d+)", headers.get("ratelimit", "")):
+        return float(limit[1])
+    asked = headers.get("retry-after", "").strip()
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", asked):
+        return float(asked)
+    from email.utils import parsedate_to_datetime  # Here, to keep `import rowfeed` quick.
+
+    with contextlib.suppress(ValueError, OverflowError):
+        return max(0, parsedate_to_datetime(asked).timestamp() - time.time())
+    return 0
+
+
+def _headers(failure: BaseException) -> Mapping[str, str]:
+    for cause in _causes(failure):
+        response = getattr(cause, "response", cause)
+        if isinstance(response, dict):
+            return dict(response.get("ResponseMetadata", {}).get("HTTPHeaders", {}))
+        if headers := getattr(response, "headers", None):
+            return dict(headers)
+    return {}
 
 
 def _causes(failure: BaseException | None) -> Iterator[BaseException]:
@@ -101,10 +163,10 @@ def _classify(failure: Exception) -> type[Error]:
         return DeniedError
     if status in (408, 429) or (status is not None and status >= 500 and status != 501):
         return TransientError
-    # fsspec's HTTP file system says "not found" for a server that it could not reach.
-    if re.search("Timeout|Connect", names):
+    # Before the rest, since some file systems say "not found" of a server that is out of reach.
+    if re.search("Timeout|Connect|ServiceRe(quest|sponse)|RemoteProtocol|ReadError", names):
         return TransientError
-    if status in (401, 403) or isinstance(failure, PermissionError) or "Credentials" in names:
+    if status in (401, 403) or isinstance(failure, PermissionError) or _DENYING.search(names):
         return DeniedError
     if status in (404, 410) or isinstance(failure, FileNotFoundError):
         return NotFoundError
