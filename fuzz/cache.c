@@ -11,14 +11,6 @@ static char path[NAME_ROOM];
 static document valid;
 static size_t entry_size;
 
-static size_t count_levels(const rf_type *type)
-{
-    size_t count = 1;
-    for (int32_t i = 0; i < type->field_count; i++)
-        count += count_levels(type->fields[i].type);
-    return count;
-}
-
 int LLVMFuzzerInitialize(int *count, char ***arguments)
 {
     (void)count, (void)arguments;
@@ -36,8 +28,9 @@ int LLVMFuzzerInitialize(int *count, char ***arguments)
     rf_dataset_close(cached);
     find_file(".cache", path);
     read_document(path, &valid);
-    entry_size = sizeof(rf_cache_batch) +
-                 count_levels(rf_dataset_output_type(source)) * sizeof(rf_cache_node);
+    entry_size =
+        sizeof(rf_cache_batch) +
+        (size_t)rf_serial_node_count(rf_dataset_output_type(source)) * sizeof(rf_serial_node);
     return 0;
 }
 

@@ -38,7 +38,8 @@ def write(
     path = to_path("folder", folder)
     rank = find_rank(options.get("rank"), options.get("world_size"))
     for_writer = {name: options[name] for name in _WRITER_OPTIONS if name in options}
-    arguments = engine_options(path, *rank, **for_writer) | {
+    arguments = engine_options(path, *rank, **for_writer)
+    arguments |= {
         "shuffle": bool(choice("shuffle", shuffle, (False, True, "global"))),
         "seed": integer("seed", seed, 0, 2**64 - 1),
         "memory": byte_size("memory", memory)
