@@ -69,7 +69,7 @@ RF_API rf_status rf_iterator_fetch(rf_iterator *iterator, double timeout, rf_bat
                                    rf_error *error);
 RF_API rf_status rf_iterator_commit(rf_iterator *iterator, rf_error *error);
 
-/* ---- Looking ahead. Neither reads rows, and neither is for a mix. ---- */
+/* ---- Looking ahead. These read no rows, and are not for a mix. ---- */
 
 /* The dataset's row numbers that are valid in a step of the mark's epoch. `rows` has room for a
  * batch, and there is no batching. */
@@ -77,6 +77,10 @@ RF_API rf_status rf_loader_step_rows(rf_loader *loader, int64_t step, int64_t *r
                                      rf_error *error);
 /* The rows that this rank decodes from the mark to the end of its epoch. */
 RF_API rf_status rf_loader_decoded_rows(rf_loader *loader, int64_t *count, rf_error *error);
+/* JSON: the "units" that batch sizes count in the mark's epoch, over all ranks. Under a pack or a
+ * budget, also the rows' total "size", the share of the lengths or limits that they "fill", and the
+ * share of the padded batches that is "padding". */
+RF_API rf_status rf_loader_fill(rf_loader *loader, rf_bytes *json, rf_error *error);
 
 /* ---- Decoding on other machines ----
  *

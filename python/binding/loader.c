@@ -237,6 +237,11 @@ static PyObject *loader_rows_at(loader *self, PyObject *args)
     RETURN_BYTES(rf_py_take_bytes, rf_loader_rows_at(self->loader, n, &bytes, &error));
 }
 
+static PyObject *loader_fill(loader *self, PyObject *Py_UNUSED(args))
+{
+    RETURN_BYTES(rf_py_take_text, rf_loader_fill(self->loader, &bytes, &error));
+}
+
 static PyObject *loader_advice(loader *self, PyObject *Py_UNUSED(args))
 {
     RETURN_BYTES(rf_py_take_text, rf_loader_advice(self->loader, &bytes, &error));
@@ -282,6 +287,7 @@ static PyMethodDef methods[] = {
     RF_PY_METHOD("adopt_sizes", loader_adopt_sizes, METH_VARARGS),
     RF_PY_METHOD("skip", loader_skip, METH_VARARGS),
     RF_PY_METHOD("set_weights", loader_set_weights, METH_VARARGS),
+    RF_PY_METHOD("fill", loader_fill, METH_NOARGS),
     RF_PY_METHOD("advice", loader_advice, METH_NOARGS),
     RF_PY_METHOD("follow", loader_follow, METH_O),
     RF_PY_METHOD("split", loader_split, METH_VARARGS),

@@ -6,12 +6,14 @@
 
 #include "base/json.h"
 #include "base/warning.h"
+#include "dataset/inspect/profile.h"
 #include "loader/loader.h"
 #include "reader/defaults.h"
 
 #define LEAST_NOTICED_BYTES (64 * RF_KIB)
 #define MOST_CONTIGUOUS_READS 3.0
 #define MOST_SHARDED_READS 1.5
+#define LEAST_MIXED_SHARE 0.9 /* Footers tell the number of runs only roughly. */
 
 /* Each writes one warning about an input, or nothing. */
 typedef void (*adviser)(const rf_input *input, const rf_sampling *sampling, rf_builder *text);
@@ -78,7 +80,38 @@ static void advise_on_memory(const rf_input *input, const rf_sampling *sampling,
             held, shards, bytes / (double)RF_MIB);
 }
 
-static const adviser advisers[] = {advise_on_reading, advise_on_memory};
+/* A window meets a run at each stream's start, and one more for each run's length that it reads. */
+static void advise_on_sorting(const rf_input *input, const rf_sampling *sampling, rf_builder *text)
+{
+    (void)sampling;
+    const rf_order *order = &input->order;
+    const int64_t units = rf_order_size(order);
+    if (!order->shuffle || rf_is_scattered(&input->options) || order->window_size >= units)
+        return;
+    const int64_t streams = rf_ceil_div(order->spread, order->shard_count) * order->shard_count;
+    const rf_type *columns = rf_dataset_source_type(input->dataset);
+    for (int32_t i = 0; i < columns->field_count && text->size == 0; i++) {
+        int64_t runs;
+        rf_error ignored; /* Reading will report it. */
+        if (rf_dataset_sorted_runs(input->dataset, i, &runs, &ignored) != RF_OK)
+            return;
+        const int64_t mixed = streams + rf_scale(runs, order->window_size, units);
+        /* With a run for each unit, as of a group's key, no two units are alike. */
+        if ((double)mixed < LEAST_MIXED_SHARE * (double)runs && 2 * runs <= units)
+            rf_builder_print(
+                text,
+                "the data is sorted by \"%s\" into about %" PRId64 " runs, but the shuffle mixes "
+                "only about %" PRId64 " of them at a time, so each batch holds few of its values. "
+                "If the model depends on it, shuffle the files once with `rowfeed write --shuffle` "
+                "or ds.write(folder, shuffle=True)%s.",
+                columns->fields[i].name, runs, mixed,
+                input->settings.shards == 0 && input->costs->paused_bytes < input->costs->scan_bytes
+                    ? ", or give global_batch_size, which mixes long rows more widely"
+                    : "");
+    }
+}
+
+static const adviser advisers[] = {advise_on_sorting, advise_on_reading, advise_on_memory};
 
 /* About the first input that the adviser has something to say of. */
 static rf_builder ask(const rf_plan *plan, adviser advise)

@@ -19,7 +19,7 @@ _COMMANDS = (inspect, head, scan, plan, check, write, convert, serve)
 _CODECS = ("snappy", "zstd", "gzip", "brotli", "lz4")
 _FAILED, _MISUSED, _INTERRUPTED = 1, 2, 130
 # What the library's messages say in Python's terms, or on lines of their own.
-_KEYWORD = re.compile(r'\b(?:(missing|remainder)="(\w+)"|(overwrite)=True)')
+_KEYWORD = re.compile(r'\b(?:(missing|remainder|method)="(\w+)"|(overwrite)=True)')
 _POINTER = re.compile(r"\n {4}(.*)\n +\^")
 
 

@@ -13,9 +13,10 @@ from rowfeed._dataset import Dataset
 from rowfeed._errors import InvalidError
 from rowfeed._options import to_files
 from rowfeed._recipe import Files
+from rowfeed.cli import _batches
 
 _DATASET = ("where", "limit_files", "missing", "storage_options", "retries", "index", "readers")
-_ORDER = ("batch_size", "shuffle", "seed", "remainder", "min_batch_size", "sample_weights")
+_ORDER = ("shuffle", "seed", "remainder", "min_batch_size", "sample_weights")
 _LOADER = (*_ORDER, "window", "spread", "epochs", "threads", "timeout", "format")
 
 _PIECE = re.compile(r"""'[^']*'|"[^"]*"|.""", re.DOTALL)
@@ -111,9 +112,13 @@ def add_window(add: Callable[..., object]) -> None:
     add("--spread", type=int, metavar="N", help="places that a window draws from")
 
 
+def add_world_size(add: Callable[..., object]) -> None:
+    add("--world-size", type=int, default=1, metavar="N", help="the number of ranks (default 1)")
+
+
 def add_order(parser: ArgumentParser) -> None:
+    _batches.add_arguments(parser, default_size=8192)
     add = parser.add_argument_group("order").add_argument
-    add("-b", "--batch-size", type=int, default=8192, metavar="B", help="default 8192")
     add(
         "--shuffle",
         action="store_const",
@@ -123,7 +128,7 @@ def add_order(parser: ArgumentParser) -> None:
     add("--shuffle=global", dest="shuffle", action="store_const", const="global", help=SUPPRESS)
     add("--seed", type=int, metavar="N", help="decides the order, with the epoch")
     add("--epoch", type=int, default=0, metavar="N", help="default 0")
-    add("--world-size", type=int, default=1, metavar="N", help="the number of ranks (default 1)")
+    add_world_size(add)
     add("--remainder", choices=["keep", "drop", "pad"], help="what becomes of the last rows")
     add("--min-batch-size", type=int, metavar="B", help="with keep, no batch is smaller")
     add("--sample-weights", metavar="COLUMN", help="draw rows by weight, with replacement")
@@ -177,4 +182,4 @@ def dataset_of(args: Namespace) -> Dataset:
 
 
 def loader_options(args: Namespace) -> dict[str, Any]:
-    return given(args, *_LOADER)
+    return given(args, *_LOADER) | _batches.options_of(args)

@@ -49,8 +49,12 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]], align: str 
         print("  ".join(padded).rstrip())
 
 
+def plural(noun: str) -> str:
+    return noun + ("es" if noun.endswith("ch") else "s")
+
+
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun if number == 1 else plural(noun)}"
 
 
 def byte_size(size: float) -> str:

@@ -28,7 +28,11 @@ def origins(loader: Loader) -> NDArray[np.int64]:
 
 def _title(loader: Loader) -> str:
     title = f"Where each batch's rows come from, in epoch {loader.epoch}"
-    if loader.shuffle is True and loader.window_rows < len(loader.dataset):
+    if (
+        loader.shuffle is True
+        and loader.batching is None
+        and loader.window_rows < len(loader.dataset)
+    ):
         title += f": windows of {loader.window_rows:,} rows from {loader.spread:,} places"
     return title
 

@@ -12,7 +12,7 @@ from rowfeed._errors import Error, MissingPackageError
 from rowfeed._options import INT32_MAX, integer
 from rowfeed._progress import Progress
 from rowfeed._recipe import Files
-from rowfeed.cli import _arguments
+from rowfeed.cli import _arguments, _batches
 from rowfeed.cli._output import counted, show, show_json
 from rowfeed.cli.scan import discarding_loader
 
@@ -23,20 +23,22 @@ _BATCH_ROWS = 1024
 
 def add_arguments(parser: ArgumentParser) -> None:
     _arguments.add_files(parser)
+    _batches.add_arguments(parser, default_size=_BATCH_ROWS)
     _arguments.add_threads(parser)
     _arguments.add_json(parser)
 
 
-def _decode(files: Files, threads: int | None, report: Callable[[float], None]) -> int:
+def _decode(files: Files, options: dict[str, Any], report: Callable[[float], None]) -> int:
     dataset = Dataset._from_files(files)
     if len(dataset):
-        options = {"batch_size": _BATCH_ROWS, "rank": 0, "world_size": 1, "threads": threads}
-        for step, _ in enumerate(discarding_loader(dataset, **options)):
-            report(step * _BATCH_ROWS / len(dataset))
+        loader = discarding_loader(dataset, rank=0, world_size=1, **options)
+        steps = len(loader)
+        for step, _ in enumerate(loader):
+            report(step / steps)
     return len(dataset)
 
 
-def _check(files: Files, threads: int | None) -> dict[str, Any]:
+def _check(files: Files, options: dict[str, Any]) -> dict[str, Any]:
     entries = json.loads(files.for_engine().list())
     rows, damaged = 0, []
     total, before, size = sum(entry["size"] for entry in entries), 0, 0
@@ -48,7 +50,7 @@ def _check(files: Files, threads: int | None) -> dict[str, Any]:
         for entry in entries:
             path, before, size = entry["path"], before + size, entry["size"]
             try:
-                rows += _decode(dataclasses.replace(files, paths=(path,)), threads, report)
+                rows += _decode(dataclasses.replace(files, paths=(path,)), options, report)
             except MissingPackageError:
                 raise
             except Error as error:
@@ -67,7 +69,8 @@ def _show_result(result: dict[str, Any]) -> None:
 
 def run(args: Namespace) -> int:
     threads = None if args.threads is None else integer("--threads", args.threads, 1, INT32_MAX)
-    result = _check(_arguments.files_of(args), threads)
+    options = _batches.options_of(args) | {"threads": threads}
+    result = _check(_arguments.files_of(args), options)
     with contextlib.suppress(BrokenPipeError):  # The status tells of damage, also after `| head`.
         (show_json if args.json else _show_result)(result)
     return int(bool(result["damaged"]))

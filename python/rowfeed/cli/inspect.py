@@ -10,7 +10,7 @@ from rowfeed._dataset import Dataset
 from rowfeed._loader import Loader
 from rowfeed._progress import Progress
 from rowfeed._recipe import Files
-from rowfeed.cli import _arguments
+from rowfeed.cli import _arguments, _batches
 from rowfeed.cli._output import byte_size, counted, show, show_json, show_table
 
 EXAMPLES = ["inspect logs/", "inspect 's3://logs/day=*/' --columns label,age --json"]
@@ -22,6 +22,8 @@ _SHOWN_FINDINGS = 5  # Of each kind.
 
 def add_arguments(parser: ArgumentParser) -> None:
     _arguments.add_dataset(parser)
+    _batches.add_arguments(parser, default_size=1)
+    _arguments.add_world_size(parser.add_argument)
     _arguments.add_window(parser.add_argument)
     parser.add_argument("--all", action="store_true", help="list every column and finding")
     _arguments.add_json(parser)
@@ -98,8 +100,18 @@ def _sorted_findings(report: dict[str, Any]) -> Iterator[dict[str, Any]]:
             "message": f'the data is sorted by "{column["name"]}" into about {runs:,} runs, but a '
             f"window draws from {counted(spread, 'place')}. {effect}",
             "remedy": f"If the model depends on this column, pass spread={runs}, use "
-            'shuffle="global" over a cache, or rewrite the rows in random order.',
+            'shuffle="global" over a cache, or run `rowfeed write --shuffle` once.',
         }
+
+
+def _with_advice(findings: list[dict[str, Any]], loader: Loader) -> list[dict[str, Any]]:
+    """Adds the loader's warnings. One about a sorted column replaces what was said of that."""
+    for message in _batches.advice_of(loader):
+        same = [found for found in findings if f'sorted by "{found["column"]}"' in message]
+        if not same:
+            findings.append({"kind": "loader", "column": None})
+        (same or findings)[-1] |= {"level": "warning", "message": message, "remedy": None}
+    return findings
 
 
 def _show_columns(columns: list[dict[str, Any]], limit: int | None) -> None:
@@ -160,9 +172,11 @@ def run(args: Namespace) -> None:
         report["findings"].append(_no_rows_finding(report))
     if dataset:
         options = _arguments.loader_options(args)
-        loader = Loader(dataset, 1, shuffle=True, rank=0, world_size=1, format="arrow", **options)
-        report |= {"window_rows": loader.window_rows, "spread": loader.spread}
-        report["findings"] += _sorted_findings(report)
+        options |= {"shuffle": True, "rank": 0, "world_size": args.world_size, "format": "arrow"}
+        loader = Loader(dataset, **options)
+        window_rows = loader.window_rows * len(dataset) // _batches.fill_of(loader)["units"]
+        report |= {"window_rows": window_rows, "spread": loader.spread}
+        report["findings"] += _with_advice(list(_sorted_findings(report)), loader)
     report["findings"].sort(key=lambda finding: _LEVELS.index(finding["level"]))
     if args.json:
         show_json(report)

@@ -8,13 +8,14 @@ from rowfeed._dataset import Dataset
 from rowfeed._loader import Loader
 from rowfeed._options import integer
 from rowfeed._progress import Progress
-from rowfeed.cli import _arguments, _plot
-from rowfeed.cli._output import byte_size, counted, show, show_json, show_table
+from rowfeed.cli import _arguments, _batches, _plot
+from rowfeed.cli._output import byte_size, counted, plural, show, show_json, show_table
 from rowfeed.cli.inspect import report_on
 
 EXAMPLES = [
     "plan logs/ --world-size 8 --batch-size 4096",
     "plan logs/ --world-size 4 --shuffle --window 64MiB --plot plan.png",
+    "plan speech/ --world-size 8 --budget seconds 600 --shuffle",
 ]
 
 _SHOWN_RANKS = 16
@@ -38,31 +39,46 @@ def _share(loader: Loader, bytes_a_row: float) -> dict[str, Any]:
     decoded = loader._handle().decoded_rows()
     return {
         "rank": loader.rank,
-        "steps": len(loader),
+        "steps": len(loader) // loader.accumulation,
         "rows": loader._handle().describe()["rows"],
         "decoded_rows": decoded,
         "bytes": round(decoded * bytes_a_row),
     }
 
 
-def _show_plan(plan: dict[str, Any]) -> None:
-    show(
-        f"{counted(plan['rows'], 'row')} on {counted(plan['world_size'], 'rank')}: "
-        f"{counted(plan['steps'], 'step')} of up to {counted(plan['batch_size'], 'row')} each"
-    )
+def _show_steps(plan: dict[str, Any], unit: str) -> None:
+    steps, size = counted(plan["steps"], "step"), plan["batch_size"]
+    if plan["global_batch_size"]:
+        steps += f" of up to {counted(plan['global_batch_size'], unit)}"
+        steps += f", as {plan['accumulation']:,} x {size:,} on each rank"
+    elif size:
+        steps += f" of up to {counted(size, unit)} each"
+    show(f"{counted(plan['rows'], 'row')} on {counted(plan['world_size'], 'rank')}: {steps}")
+    if plan["shards"]:
+        show(f"The order has {counted(plan['shards'], 'shard')}.")
+
+
+def _show_order(plan: dict[str, Any], unit: str) -> None:
     if plan["shuffle"] == "weighted":
         show("Rows are drawn by weight, with replacement.")
-    elif plan["shuffle"] == "global" or (plan["shuffle"] and plan["window_rows"] >= plan["rows"]):
+    elif plan["shuffle"] == "global" or (plan["shuffle"] and plan["window_rows"] >= plan["units"]):
         show("All rows are mixed at once.")
     elif plan["shuffle"]:
-        window, places = counted(plan["window_rows"], "row"), counted(plan["spread"], "place")
+        window, places = counted(plan["window_rows"], unit), counted(plan["spread"], "place")
         show(f"A window mixes {window} from {places}.")
     else:
         show("Rows come in the dataset's order; --shuffle plans a shuffled epoch.")
     if plan["dropped_rows"]:
-        show(f"The epoch leaves out {counted(plan['dropped_rows'], 'row')}.")
+        show(f"The epoch leaves out {counted(plan['dropped_rows'], unit)}.")
     if plan["repeated_rows"]:
-        show(f"The epoch repeats {counted(plan['repeated_rows'], 'row')} to keep ranks in step.")
+        show(f"The epoch repeats {counted(plan['repeated_rows'], unit)} to keep ranks in step.")
+
+
+def _show_plan(plan: dict[str, Any], loader: Loader) -> None:
+    unit = _batches.unit_of(loader)
+    _show_steps(plan, unit)
+    _show_order(plan, unit)
+    show(*_batches.describe_fill(loader, plan))
     rows = [
         [
             *(f"{rank[key]:,}" for key in ["rank", "steps", "rows", "decoded_rows"]),
@@ -73,7 +89,9 @@ def _show_plan(plan: dict[str, Any]) -> None:
     if len(rows) > _SHOWN_RANKS:
         rows[_SHOWN_RANKS // 2 : -_SHOWN_RANKS // 2] = [["..."] * 5]
     show("")
-    show_table(["rank", "steps", "rows", "rows decoded", "bytes, about"], rows, ">>>>>")
+    show_table(["rank", "steps", plural(unit), "rows decoded", "bytes, about"], rows, ">>>>>")
+    for warning in plan["warnings"]:
+        show("", f"warning: {warning}")
 
 
 def run(args: Namespace) -> None:
@@ -89,16 +107,22 @@ def run(args: Namespace) -> None:
         for rank in range(world_size):
             progress("ranks", rank, world_size)
             ranks.append(_share(loader_of(rank), bytes_a_row))
+    fill = _batches.fill_of(first)
     plan = {
         "rows": len(dataset),
         "world_size": world_size,
         "batch_size": first.batch_size,
-        "steps": len(first),
+        "global_batch_size": first.global_batch_size,
+        "accumulation": first.accumulation,
+        "shards": first.shards,
+        "steps": len(first) // first.accumulation,
         "shuffle": "weighted" if args.sample_weights else first.shuffle,
         "window_rows": first.window_rows,
         "spread": first.spread,
-        "dropped_rows": len(dataset) - sum(rank["rows"] for rank in ranks),
+        "dropped_rows": fill["units"] - sum(rank["rows"] for rank in ranks),
         "repeated_rows": first._handle().describe()["repeats"],
+        **fill,
+        "warnings": _batches.advice_of(first),
         "ranks": ranks,
     }
     if args.plot:
@@ -106,4 +130,4 @@ def run(args: Namespace) -> None:
     if args.json:
         show_json(plan)
     else:
-        _show_plan(plan)
+        _show_plan(plan, first)

@@ -11,12 +11,13 @@ from rowfeed._dataset import Dataset
 from rowfeed._formats import FORMATS
 from rowfeed._loader import Loader
 from rowfeed._progress import Progress
-from rowfeed.cli import _arguments
-from rowfeed.cli._output import byte_size, counted, show, show_json
+from rowfeed.cli import _arguments, _batches
+from rowfeed.cli._output import byte_size, counted, plural, show, show_json
 
 EXAMPLES = [
     "scan logs/ --shuffle --batch-size 4096",
     "scan logs/ --columns label,age --format numpy --rank 3 --world-size 8 --json",
+    "scan tokens/ --pack input_ids 2048 --global-batch-size 512 --shuffle",
 ]
 
 
@@ -46,7 +47,7 @@ def _peak_bytes() -> int:
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
-def _measure(args: Namespace) -> dict[str, Any]:
+def _measure(args: Namespace) -> tuple[Loader, dict[str, Any]]:
     start = time.perf_counter()
     dataset = _arguments.dataset_of(args)
     opened = first = time.perf_counter()
@@ -54,35 +55,41 @@ def _measure(args: Namespace) -> dict[str, Any]:
     options = _arguments.loader_options(args)
     loader = make(dataset, rank=args.rank, world_size=args.world_size, **options)
     loader.set_epoch(args.epoch)
-    steps = len(loader)
+    steps, size = len(loader), loader.batch_size or 1
+    stage = plural(_batches.unit_of(loader))
     with Progress() as progress:
         for step, _ in enumerate(loader, 1):
             if step == 1:
                 first = time.perf_counter()
-            progress("rows", step * args.batch_size, steps * args.batch_size)
+            progress(stage, step * size, steps * size)
     seconds, stats = time.perf_counter() - start, loader.stats()
-    return stats | {
+    result = stats | {
         "seconds": seconds,
         "rows_per_second": stats["rows"] / seconds,
         "open_seconds": opened - start,
         "first_batch_seconds": first - start,
         "peak_memory_bytes": _peak_bytes(),
     }
+    loader.set_epoch(args.epoch)
+    return loader, result | _batches.fill_of(loader)
 
 
 def run(args: Namespace) -> None:
-    result = _measure(args)
+    loader, result = _measure(args)
     if args.json:
         show_json(result)
         return
     stages = {name: value for name, value in result["stage_seconds"].items() if name != "transform"}
+    unit = "sequence" if args.pack else "row"
+    steps = result["batches"] // loader.accumulation
     show(
-        f"{counted(result['rows'], 'row')} in {counted(result['batches'], 'step')}, "
-        f"{result['seconds']:.2f} s: {result['rows_per_second']:,.0f} rows/s",
+        f"{counted(result['rows'], unit)} in {counted(steps, 'step')}, "
+        f"{result['seconds']:.2f} s: {result['rows_per_second']:,.0f} {unit}s/s",
         f"first batch    {result['first_batch_seconds']:.2f} s, "
         f"of which opening {result['open_seconds']:.2f} s",
         f"read           {byte_size(result['bytes_read'])}",
         f"peak memory    {byte_size(result['peak_memory_bytes'])}",
         f"time by stage  {', '.join(f'{name} {value:.2f} s' for name, value in stages.items())}"
         " (summed over threads)",
+        *_batches.describe_fill(loader, result),
     )

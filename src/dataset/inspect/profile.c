@@ -7,11 +7,16 @@
 #include <string.h>
 
 #include "column/decimal.h"
+#include "dataset/internal.h"
 #include "io/file.h"
 #include "parquet/page_header.h"
 #include "parquet/statistics.h"
 
+#define FIRST_UNIX_SECOND 946684800.0
+#define LAST_UNIX_SECOND 4102444800.0
+
 enum {
+    TRIAL_GROUPS = 64,    /* After which a column that shows no order is not looked at further. */
     MIN_TELLING_ROWS = 4, /* The ranges of smaller row groups are apart by chance. */
     HEADER_BYTES = 16 << 10,
     MIN_SAMPLE_ROWS = 64,
@@ -28,12 +33,13 @@ typedef struct point {
 
 typedef struct range {
     point min, max;
-    bool countable;
+    bool countable, is_time;
 } range;
 
 typedef struct ordering {
     range last;
-    int64_t groups, rising, falling, constant, numbering;
+    int64_t groups, rising, falling, constant;
+    int64_t tied, timed; /* Groups in which values are seen to repeat, and to be times. */
     int64_t runs;
 } ordering;
 
@@ -90,14 +96,17 @@ static void add_range(ordering *order, range next, int64_t rows)
     const bool repeats = span >= 1 && 2 * span <= (double)rows;
     order->runs += constant ? 1 : repeats ? (int64_t)span : 2;
     order->constant += constant;
-    order->numbering += !repeats && span <= 2 * (double)rows;
+    order->timed += next.is_time;
+    bool tied = constant || repeats;
     if (order->groups++ > 0) {
         const int above = compare(next.min, order->last.max);
         const int below = compare(order->last.min, next.max);
         order->rising += above >= 0;
         order->falling += below >= 0;
         order->runs -= above == 0 || below == 0;
+        tied |= above == 0 || below == 0;
     }
+    order->tied += tied;
     order->last = next;
 }
 
@@ -112,7 +121,17 @@ static int64_t sorted_runs(const ordering *order)
                        nearly_all(order->constant, order->groups);
     if (order->groups < 2 || order->runs < 2 || !apart)
         return 0;
-    return nearly_all(order->numbering, order->groups) ? 1 : order->runs;
+    return 2 * order->tied < order->groups || order->timed == order->groups ? 1 : order->runs;
+}
+
+/* Times are often kept as numbers: Unix time of our century, in seconds or a finer unit. */
+static bool is_time(const rf_type *type, double number)
+{
+    if (rf_is_temporal(type))
+        return type->kind != RF_DATE;
+    while (number >= LAST_UNIX_SECOND && number < LAST_UNIX_SECOND * 1e9)
+        number /= 1000;
+    return number >= FIRST_UNIX_SECOND && number < LAST_UNIX_SECOND;
 }
 
 /* Returns whether the chunk's values may differ. */
@@ -123,9 +142,9 @@ static bool add_bounds(ordering *order, const rf_footer *footer, const rf_chunk 
     rf_chunk_bounds(footer, chunk, &bounds);
     if (!bounds.min.known || !bounds.max.known || type->kind == RF_NULL)
         return type->kind != RF_NULL;
-    const range values = {point_of(type, rf_bound_value(&bounds.min), bounds.min.size),
-                          point_of(type, rf_bound_value(&bounds.max), bounds.max.size),
-                          rf_is_integer(type) || type->kind == RF_DATE};
+    const point min = point_of(type, rf_bound_value(&bounds.min), bounds.min.size);
+    const range values = {min, point_of(type, rf_bound_value(&bounds.max), bounds.max.size),
+                          rf_is_integer(type) || type->kind == RF_DATE, is_time(type, min.number)};
     add_range(order, values, chunk->rows);
     return compare(values.min, values.max) != 0;
 }
@@ -195,7 +214,8 @@ static rf_status add_group(pass *state, const rf_stored *stored, const rf_type *
     if (stored->folder && stored->folder->text) {
         const point value = {
             .bytes = {(const uint8_t *)stored->folder->text, stored->folder->size}};
-        add_range(&state->order, (range){value, value, false}, rf_max(rows, MIN_TELLING_ROWS));
+        add_range(&state->order, (range){.min = value, .max = value},
+                  rf_max(rows, MIN_TELLING_ROWS));
         return RF_OK;
     }
     add_nulls(profile, rows);
@@ -260,12 +280,13 @@ static rf_status runs_within(const rf_source *source, int32_t column, rf_group_s
         status = rf_column_init(&steps[i], source->schema->fields[column].type, error);
     if (status == RF_OK)
         status = follow_rows(scan, sample, steps, &seen, error);
+    const bool timed = is_time(source->schema->fields[column].type, seen.last.number);
     rf_column_free(&steps[0]);
     rf_column_free(&steps[1]);
     rf_files_close_scan(scan);
     const int64_t changes = seen.rises + seen.falls;
     if (seen.values >= MIN_SAMPLE_ROWS && !seen.rises != !seen.falls)
-        *runs = 2 * changes > seen.values ? 1 : changes + 1;
+        *runs = 2 * changes > seen.values || timed ? 1 : changes + 1;
     return status;
 }
 
@@ -285,6 +306,27 @@ static rf_status measure_pages(rf_input_file *input, const rf_chunk *chunk, int6
         *page_bytes = rf_max(*page_bytes, header.plain_size);
         offset = rf_page_end(&header);
     }
+    return RF_OK;
+}
+
+rf_status rf_dataset_sorted_runs(const rf_dataset *dataset, int32_t column, int64_t *runs,
+                                 rf_error *error)
+{
+    *runs = 0;
+    const rf_files *files = rf_as_files(dataset->source);
+    const rf_type *type = rf_dataset_source_type(dataset)->fields[column].type;
+    if (!files || type->field_count > 0)
+        return RF_OK;
+    pass state = {.profile = &(rf_profile){0}};
+    const ordering *order = &state.order;
+    for (int64_t block = 0; block < rf_dataset_block_count(dataset); block++) {
+        const int64_t group = rf_dataset_block_group(dataset, block);
+        const rf_stored stored = rf_files_locate(files, dataset->columns[column], group);
+        RF_TRY(add_group(&state, &stored, type, rf_group_size(&files->source, group), error));
+        if (block == TRIAL_GROUPS && order->rising + order->falling + order->constant == 0)
+            return RF_OK;
+    }
+    *runs = sorted_runs(order);
     return RF_OK;
 }
 
