@@ -192,9 +192,9 @@ static rf_status list_sources(const cutter *self, int64_t count, rf_cut_batch *b
     RF_TRY(rf_buffer_reserve(&batch->source, size, 0, error));
     int64_t *next = batch->source.int64s;
     memset(next, 0, (size_t)batch->lacking * sizeof *next);
-    for (const unit_run *run = self->runs; run < self->runs + self->run_count; run++)
-        for (int64_t left = rows_of(self, run); left > 0; left--)
-            *next++ = self->format->places[run->source];
+    for (size_t i = 0; i < self->run_count; i++)
+        for (int64_t left = rows_of(self, &self->runs[i]); left > 0; left--)
+            *next++ = self->format->places[self->runs[i].source];
     return RF_OK;
 }
 
@@ -206,9 +206,11 @@ static rf_status list_groups(const cutter *self, rf_cut_batch *batch, rf_error *
     int64_t *last = batch->offsets.int64s;
     for (int64_t i = 0; i <= batch->lacking; i++)
         last[i] = i;
-    for (const unit_run *run = self->runs; run < self->runs + self->run_count; run++)
+    for (size_t i = 0; i < self->run_count; i++) {
+        const unit_run *run = &self->runs[i];
         for (int64_t unit = run->first; unit < run->first + run->count; unit++, last++)
             last[1] = *last + first_row(self, unit + 1) - first_row(self, unit);
+    }
     return RF_OK;
 }
 

@@ -213,7 +213,8 @@ static int64_t usual_bytes(const rf_reader *reader)
 static void count_bytes(decoded_window *window, int64_t bytes)
 {
     rf_reader *reader = window->held.reader;
-    const int64_t own = window->bytes += bytes, all = reader->executor->window_bytes += bytes;
+    const int64_t own = atomic_fetch_add(&window->bytes, bytes) + bytes;
+    const int64_t all = atomic_fetch_add(&reader->executor->window_bytes, bytes) + bytes;
     const int64_t served = window->held.stop - window->held.first;
     /* Rows in order cost nothing to serve in parts, so they do not wait for memory to be short. */
     const bool is_short =
