@@ -20,6 +20,10 @@ def to_expression(where: Any) -> str | None:
     """A list of (column, operator, value) must all hold; of a list of such lists, one must."""
     if where is None or isinstance(where, str):
         return where
+    if _is_instance(where, "pyarrow.compute", "Expression"):
+        from rowfeed._arrow_filter import translate
+
+        return translate(where)
     terms = _items(where, where)
     if _is_condition(terms) and isinstance(terms[0], str):
         return _condition(terms)
