@@ -2,6 +2,7 @@
 
 import sys
 
+import pyarrow as pa
 import pytest
 import torch
 import torchrec
@@ -79,3 +80,25 @@ def test_without_torchrec(ds, monkeypatch):
     monkeypatch.setitem(sys.modules, "torchrec.sparse.jagged_tensor", None)
     with pytest.raises(ImportError, match="pip install torchrec"):
         keyed_jagged(ds.take([0], "torch"), NAMES)
+
+
+@pytest.mark.parametrize("format", ["arrow", "pandas", "torch"])
+def test_null_ids_are_empty_bags_and_plain_keys_weigh_one(format):
+    table = {
+        "user": [7, None, 9],
+        "seen": [[1, None, 2], None, [3]],
+        "time": [[0.5, None, 2], None, [4]],
+    }
+    ds = rf.Dataset.from_arrow(pa.table(table))
+    if format != "arrow":  # Neither holds a null integer inside a list.
+        user = "user" if format == "pandas" else "fill_null(user, -1)"
+        ds = ds.select({"user": user, "seen": "fill_null(seen, -1)", "time": "time"})
+    batch = next(iter(rf.Loader(ds, 3, format=format)))
+    for weights in ({"seen": "time"}, [None, "time"]):
+        found = keyed_arguments(batch, ["user", "seen"], weights, None if format == "arrow" else -1)
+        assert found["values"].tolist() == [7, 9, 1, 2, 3]
+        assert found["lengths"].tolist() == [1, 0, 1, 2, 0, 1]
+        assert found["weights"].tolist() == [1, 1, 0.5, 2, 4]
+        assert found["length_per_key"] == [2, 3]
+    with pytest.raises(ValueError, match="not among the keys"):
+        keyed_arguments(batch, ["user"], {"seen": "time"})
