@@ -244,6 +244,12 @@ RF_API rf_status rf_dataset_from_arrow(struct ArrowArrayStream *stream, rf_datas
 /* A new dataset over this one's output. It inherits the tables. */
 RF_API rf_status rf_dataset_query(const rf_dataset *dataset, const rf_query *query,
                                   const rf_work *work, rf_dataset **result, rf_error *error);
+/* Adds the columns of `other`'s row whose unique `key` (NULL: `on`) equals the column or expression
+ * `on`, or nulls. Unless `into` is NULL, they are one struct of that name. `other` is held in
+ * memory, and may be closed afterwards. */
+RF_API rf_status rf_dataset_join(const rf_dataset *dataset, const rf_dataset *other, const char *on,
+                                 const char *key, const char *into, const rf_work *work,
+                                 rf_dataset **result, rf_error *error);
 /* The same rows, decoded once into a file under `folder` that all processes map. */
 RF_API rf_status rf_dataset_cache(const rf_dataset *dataset, const char *folder,
                                   const rf_work *work, rf_dataset **result, rf_error *error);

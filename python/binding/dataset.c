@@ -186,6 +186,23 @@ static PyObject *dataset_cache(rf_py_dataset *self, PyObject *args, PyObject *ke
     return result;
 }
 
+static PyObject *dataset_join(rf_py_dataset *self, PyObject *args)
+{
+    rf_py_dataset *other;
+    const char *on, *key, *into;
+    PyObject *progress;
+    if (!PyArg_ParseTuple(args, "O!O&O&O&O", rf_py_types[RF_PY_DATASET], &other, rf_py_text, &on,
+                          rf_py_optional_text, &key, rf_py_optional_text, &into, &progress))
+        return NULL;
+    rf_py_work work;
+    rf_py_work_begin(&work, 0, progress);
+    rf_dataset *joined = NULL;
+    rf_status status;
+    RF_PY_BLOCKING(status = rf_dataset_join(self->dataset, other->dataset, on, key, into,
+                                            &work.work, &joined, &work.error));
+    return rf_py_dataset_result(&work, status, joined);
+}
+
 static PyObject *dataset_fit(rf_py_dataset *self, PyObject *args, PyObject *keywords)
 {
     rf_py_work work;
@@ -334,6 +351,7 @@ static PyMethodDef methods[] = {
     RF_PY_METHOD("sample", rf_py_dataset_sample, METH_VARARGS),
     RF_PY_METHOD("locate", rf_py_dataset_locate, METH_VARARGS),
     RF_PY_METHOD("write", rf_py_dataset_write, RF_PY_KEYWORDS),
+    RF_PY_METHOD("join", dataset_join, METH_VARARGS),
     RF_PY_METHOD("fit", dataset_fit, RF_PY_KEYWORDS),
     RF_PY_METHOD("preprocess", dataset_preprocess, METH_O),
     RF_PY_METHOD("take", dataset_take, RF_PY_KEYWORDS),

@@ -35,7 +35,7 @@ from rowfeed._options import (
     to_query,
 )
 from rowfeed._progress import Progress
-from rowfeed._recipe import Cache, Files, Preprocess, Step
+from rowfeed._recipe import Cache, Files, Join, Preprocess, Step
 from rowfeed._schema import Schema
 from rowfeed._stages import open_stages
 from rowfeed._subsets import Sample, Split
@@ -56,8 +56,8 @@ class Dataset(Watched):
         paths: A file, folder, glob or URL; several joined by commas; or a list of these.
             `key=value` folders become columns.
         columns: A list of column names, or a dict from output name to expression. Default: all.
-        where: An expression, or pyarrow's list of (column, operator, value). It sees the files'
-            columns, selected or not.
+        where: An expression, pyarrow's list of (column, operator, value), or an expression of
+            `pyarrow.compute`. It sees the files' columns, selected or not.
         tables: Named arrays for `lookup` and `index_of`.
         functions: A dict from name to `Function`, which expressions may call.
         limit_files: Keep the first n files.
@@ -185,6 +185,21 @@ class Dataset(Watched):
     ) -> Dataset:
         """A dataset of the rows for which `expression`, over this one's output, is true."""
         return self._then(to_query(None, expression, tables, functions))
+
+    def join(self, other: Any, on: str, key: str | None = None, into: str | None = None) -> Dataset:
+        """Adds the columns of `other`'s row whose `key` equals `on`, or nulls if there is none.
+
+        Args:
+            other: A dataset, or what `from_arrow` takes. It is held in memory, or as its `cache`.
+            on: A column or an expression. If it is a list, each of its items is looked up.
+            key: A column of `other` in which no value is repeated. Default: `on`.
+            into: Makes the added columns one struct of this name.
+        """
+        if not isinstance(other, Dataset) and not hasattr(other, "__arrow_c_stream__"):
+            raise InvalidTypeError(f"join needs a Dataset or a table, not {other!r:.200}.")
+        if not isinstance(other, Dataset) or other._remote is not None:
+            other = Dataset.from_arrow(other)
+        return self._then(Join(other, on, key, into))
 
     def cache(self, folder: PathLike) -> Dataset:
         """The same rows, decoded once into a file under `folder` that all processes map."""

@@ -171,6 +171,9 @@ class Dataset:
         progress: _Progress,
         /,
     ) -> list[Dataset]: ...  # doubles; part -1 gives all
+    def join(
+        self, other: Dataset, on: str, key: str | None, into: str | None, progress: _Progress, /
+    ) -> Dataset: ...
     def sample(
         self, fraction: float, by: str | None, seed: int, threads: int, progress: _Progress, /
     ) -> Dataset: ...

@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 
 from rowfeed import _engine
 from rowfeed._convert import to_array
-from rowfeed._errors import InvalidError
+from rowfeed._errors import InvalidError, InvalidTypeError
 from rowfeed._progress import Progress
 from rowfeed._store import store_for
 from rowfeed._subsets import Sample, Split
 
 if TYPE_CHECKING:
+    from rowfeed._dataset import Dataset
     from rowfeed._function import Function
 
 
@@ -79,7 +80,32 @@ class Cache:
             return handle.cache(self.folder, progress=progress)
 
 
-Step = Query | Preprocess | Cache | Split | Sample
+@dataclass(frozen=True)
+class Join:
+    """The columns of another dataset, by its key."""
+
+    other: Dataset
+    on: str
+    key: str | None
+    into: str | None
+
+    def __post_init__(self) -> None:
+        for name, value in (("on", self.on), ("key", self.key), ("into", self.into)):
+            if not isinstance(value, str) and (value is not None or name == "on"):
+                raise InvalidTypeError(
+                    f"join needs one name as {name}, not {value!r:.200}. For a key of several "
+                    "columns, first select one on each side, such as concat(a, '/', b)."
+                )
+
+    def for_readers(self) -> dict[str, Any]:
+        raise InvalidError("A dataset with readers cannot be joined. Open it without readers.")
+
+    def apply(self, handle: _engine.Dataset) -> _engine.Dataset:
+        with Progress() as progress:
+            return handle.join(self.other._handle, self.on, self.key, self.into, progress)
+
+
+Step = Query | Join | Preprocess | Cache | Split | Sample
 
 
 @dataclass(frozen=True)

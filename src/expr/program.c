@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "expr/join.h"
 #include "expr/schedule.h"
 
 rf_program *rf_program_retain(const rf_program *program)
@@ -19,9 +20,23 @@ void rf_program_release(const rf_program *program)
         rf_program *upstream = (rf_program *)counted->upstream;
         rf_udf_release_entries(counted->functions, upstream ? upstream->functions : NULL);
         rf_graph_free(&counted->graph);
+        rf_join_table_release(counted->joined);
         rf_free(counted);
         counted = upstream;
     }
+}
+
+rf_status rf_program_extend(const rf_program *upstream, rf_program **program, rf_error *error)
+{
+    rf_program *made = *program = rf_alloc(1, sizeof *made);
+    if (!made)
+        return rf_out_of_memory(error);
+    made->references = 1;
+    made->upstream = rf_program_retain(upstream);
+    made->tables = upstream->tables;
+    made->table_count = upstream->table_count;
+    made->functions = upstream->functions;
+    return rf_graph_inherit(&made->graph, &upstream->graph, error);
 }
 
 /* New tables come first, so they hide inherited ones of the same name. */
@@ -169,6 +184,12 @@ const rf_type *rf_program_output_type(const rf_program *program)
     return program->output_type;
 }
 
+int32_t rf_program_input_of(const rf_program *program, int32_t output)
+{
+    const rf_expr_step *step = &program->steps[program->output_steps[output]];
+    return step->node->name ? step->input : -1;
+}
+
 uint64_t rf_program_fingerprint(const rf_program *program)
 {
     uint64_t key = 0;
@@ -294,6 +315,8 @@ static int64_t step_bytes(const rf_program *program, const rf_expr_step *step,
         return input_bytes[step->input];
     int64_t bytes = rf_fixed_bytes(type);
     while (step->node->function && !has_fixed_size(step->node->type)) {
+        if (rf_is_joined(step->node) && has_fixed_size(step->node->args[0]->type))
+            return bytes + rf_joined_bytes(step->node);
         const rf_expr_step *origin = &program->steps[step->args[0]];
         for (int32_t arg = 1; arg < step->node->arg_count && has_fixed_size(origin->node->type);
              arg++)

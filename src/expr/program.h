@@ -42,6 +42,8 @@ const rf_type *rf_program_input_type(const rf_program *program);
 /* For each input, its field's index in the source. Ascending. */
 const int32_t *rf_program_input_fields(const rf_program *program);
 const rf_type *rf_program_output_type(const rf_program *program);
+/* The input that an output is, unchanged, or -1. */
+int32_t rf_program_input_of(const rf_program *program, int32_t output);
 
 /* Sets nulled[i], for each input, to an output of integers or bools that is surely null (or holds
  * nulls) wherever input i is null, or else to -1. Only inputs of a flat type are followed. */

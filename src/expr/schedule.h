@@ -23,6 +23,7 @@ struct rf_program {
     rf_named_node *tables;
     size_t table_count;
     const rf_udf_entry *functions;
+    struct rf_join_table *joined; /* Or NULL. */
     bool is_predicate;
 
     const rf_type *input_type, *output_type;
@@ -39,6 +40,10 @@ struct rf_program {
     const rf_expr_step *first_unnamed; /* NULL if each of the user's functions has a key. */
     bool is_expensive;
 };
+
+/* A program with the graph, tables and functions of `upstream`, and no outputs yet. After a failure
+ * it is still to be released. */
+rf_status rf_program_extend(const rf_program *upstream, rf_program **program, rf_error *error);
 
 /* Finds the steps and the inputs, given the outputs. */
 rf_status rf_schedule_steps(rf_program *program, rf_error *error);

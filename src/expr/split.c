@@ -17,12 +17,8 @@ typedef struct splitter {
 static rf_status open_stage(const rf_program *whole, int32_t most_outputs, rf_program **stage,
                             rf_error *error)
 {
-    rf_program *made = *stage = rf_alloc(1, sizeof *made);
-    if (!made)
-        return rf_out_of_memory(error);
-    made->references = 1;
-    made->upstream = rf_program_retain(whole);
-    RF_TRY(rf_graph_inherit(&made->graph, &whole->graph, error));
+    RF_TRY(rf_program_extend(whole, stage, error));
+    rf_program *made = *stage;
     made->output_nodes = (const rf_expr_node **)rf_arena_alloc(
         &made->graph.arena, (size_t)most_outputs, sizeof(void *));
     return made->output_nodes ? RF_OK : rf_out_of_memory(error);

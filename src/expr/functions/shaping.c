@@ -6,7 +6,7 @@
 #include "column/cast.h"
 #include "column/numbers.h"
 #include "column/take.h"
-#include "expr/bind_context.h"
+#include "expr/join.h"
 
 static const struct {
     const char *name;
@@ -104,6 +104,8 @@ rf_status rf_bind_field(const rf_bind_context *context, rf_bound_expr owner, con
             return rf_error_append(inner.error, " For a map's value, write m['%.200s'].", name);
         return rf_nearest_suggest(&nearest, inner.error);
     }
+    if (rf_is_joined_row(owner.node))
+        return rf_bind_joined_field(&inner, owner.node, field, result);
     RF_TRY(rf_emit_mapped(&inner, type->fields[field].type, &field, sizeof field));
     result->node = inner.result.node;
     return RF_OK;
