@@ -22,7 +22,16 @@ def register() -> None:
         _unflatten,
         flatten_with_keys_fn=lambda batch: _flatten(batch, keyed=True),
     )
-    pytree.register_dataclass(Jagged)
+    names = [field.name for field in dataclasses.fields(Jagged)]
+    pytree.register_pytree_node(
+        Jagged,
+        lambda lists: ([getattr(lists, name) for name in names], None),
+        lambda leaves, _: Jagged(*leaves),
+        flatten_with_keys_fn=lambda lists: (
+            [(pytree.GetAttrKey(name), getattr(lists, name)) for name in names],
+            None,
+        ),
+    )
     utils: Any = torch.distributed.utils
     if hasattr(utils, "_recursive_to"):
         utils._recursive_to = functools.partial(_move_inputs, utils._recursive_to)
