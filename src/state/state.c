@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "sampler/schedule.h"
 #include "state/formats.h"
 
 /* Returns the checksum. */
@@ -55,6 +56,19 @@ static rf_status check_sum(const rf_state *state, uint64_t saved, rf_error *erro
                    saved, sum);
 }
 
+/* Seeking in a mix takes time in inverse proportion to its least share.
+ * Half of the limit allows for rounding. */
+static bool has_sound_weights(const rf_sampling *sampling)
+{
+    double total = 0;
+    for (size_t i = 0; i < sampling->source_count; i++)
+        total += (double)sampling->weights[i];
+    for (size_t i = 0; i < sampling->source_count; i++)
+        if (sampling->weights[i] > 0 && (double)sampling->weights[i] < total * RF_LEAST_SHARE / 2)
+            return false;
+    return true;
+}
+
 rf_status rf_state_read(const char *json, rf_arena *arena, rf_state *state, rf_error *error)
 {
     const rf_json *root;
@@ -66,6 +80,8 @@ rf_status rf_state_read(const char *json, rf_arena *arena, rf_state *state, rf_e
     const char *bad_key = NULL;
     RF_TRY((state->version == 1 ? rf_read_version_1 : rf_read_version_2)(root, arena, state,
                                                                          &bad_key, error));
+    if (!bad_key && !has_sound_weights(&state->sampling))
+        bad_key = state->version == 1 ? "exact_weight" : "position";
     const rf_json *text = rf_json_get(root, "checksum", RF_JSON_STRING);
     char *end = NULL;
     const uint64_t checksum = text ? strtoull(text->text, &end, 16) : 0;

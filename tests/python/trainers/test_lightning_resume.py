@@ -19,6 +19,7 @@ pytestmark = pytest.mark.filterwarnings(
     "ignore:.*ckpt_path=",
 )
 logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
+WEIGHTS_ONLY = {} if lightning.__version__.startswith("2.5.") else {"weights_only": True}
 ROWS = 38  # Four steps.
 HOOKS = [
     "on_train_epoch_start",
@@ -91,7 +92,7 @@ def fit(ds):
     def fit(*callbacks, resume=None, data=None, **options):
         model = Recorder()
         module = DataModule(**{"train": ds, "batch_size": 10} | (data or {}))
-        make_trainer(*callbacks, **options).fit(model, module, ckpt_path=resume, weights_only=True)
+        make_trainer(*callbacks, **options).fit(model, module, ckpt_path=resume, **WEIGHTS_ONLY)
         return model.seen
 
     return fit
