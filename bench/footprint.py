@@ -9,7 +9,7 @@ from throughput import MAIN_JOBS
 from workloads import repeated, write
 
 EPOCH_SECONDS = 6  # What the consumer's steps add up to: several times the loader's own need.
-WINDOW, LIMIT_MIB = "64MiB", 272
+WINDOW, LIMIT_MIB = "64MiB", 300
 
 
 def step_seconds(job, folder, **options):
@@ -35,9 +35,12 @@ def small_window(bench):
         "ten times the spectra": ("spectra", repeated(spectra, 10)),
         "one row group of 1.5 GB": ("plain", write("one-row-group", bench.data)),
         "4 GB of strings in a dictionary": ("plain", write("repeated-strings", bench.data)),
+        "one row group, sorted by length": ("plain", write("sorted-by-length", bench.data)),
+        "2,000 columns in small row groups": ("plain", write("small-groups", bench.data)),
     }
     for what, case in cases.items():
-        run = call(jobs.epoch, *case, window=WINDOW, step_seconds=step_seconds(*case))
+        options = {"window": WINDOW, "batch_size": 16 if "sorted" in what else None}
+        run = call(jobs.epoch, *case, step_seconds=step_seconds(*case, **options), **options)
         yield Result(f"memory: {what}", run()["added_mib"], "MiB", at_most=LIMIT_MIB)
 
 

@@ -88,6 +88,12 @@ def repeated_strings(rng, n):
     return {"text": pa.DictionaryArray.from_arrays(rng.integers(0, 50, n, np.int32), strings)}
 
 
+def sorted_by_length(rng, n):
+    """Short rows, and then a hundredth that has nearly all of the bytes."""
+    long = pa.array([bytes(100_000)] * 100)
+    return {"bytes": pa.chunked_array([[bytes(20)] * (n // 100 * 99), *[long] * (n // 10_000)])}
+
+
 def with_pyarrow(**options):
     return lambda table, path: pq.write_table(table, path, **options)
 
@@ -121,6 +127,11 @@ WORKLOADS = {
     "many-columns": (features(9999), 8, 1000, with_pyarrow(row_group_size=250)),
     "one-row-group": (features(30), 1, 12_000_000, with_pyarrow(row_group_size=12_000_000)),
     "repeated-strings": (repeated_strings, 1, 400_000, with_pyarrow(store_schema=False)),
+    "sorted-by-length": (
+        sorted_by_length, 1, 1_000_000,
+        with_pyarrow(compression="zstd", use_dictionary=False, write_batch_size=8),
+    ),
+    "small-groups": (features(2000), 25, 2000, with_pyarrow(row_group_size=200)),
 }  # fmt: skip
 
 

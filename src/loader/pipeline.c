@@ -9,6 +9,8 @@
  * are all needed for its batches, and another window would only take memory. */
 #define CALM_NANOSECONDS 20000000
 
+enum { LEAST_JOBS_A_WINDOW = 8 };
+
 typedef struct part_task {
     rf_task task;
     struct queued_job *job;
@@ -244,7 +246,9 @@ static rf_status plan_job(rf_pipeline *self, rf_position *position, queued_job *
                           config->options.layout == RF_LAYOUT_DENSE ? config->dense : NULL,
                           link->sampling.mixed ? link->places : NULL, link->sampling.shape};
     rf_sample *sample = &job->job.sample;
-    for (int64_t left = rf_min(self->one_by_one ? 1 : self->size.batches,
+    const int64_t fit = rf_readers_least_window(&self->readers) / LEAST_JOBS_A_WINDOW /
+                        link->sampling.shape.batch_size;
+    for (int64_t left = rf_min(self->one_by_one ? 1 : rf_clamp(fit, 1, self->size.batches),
                                rf_batches_left(&link->sampling, position));
          left > 0; left--) {
         RF_TRY(rf_sampler_add(self->sampler, position, sample, error));
@@ -307,8 +311,10 @@ static void plan_ahead(rf_pipeline *self)
         unlock(self);
         rf_readers_reap(&self->readers); /* First, so that new windows reuse the memory. */
         lock(self);
+        const bool is_fresh = self->queued == 0;
         while (!rf_stopping() && queue_job(self))
             continue;
+        self->has_news |= is_fresh && self->queued > 0; /* After a seek, windows are left behind. */
         if (self->waited_at == 0 || self->failure.status != RF_OK)
             continue; /* The first batch comes before all reading ahead. */
         unlock(self);
@@ -493,7 +499,7 @@ static rf_status next_job(rf_pipeline *self, int64_t deadline, rf_error *error)
         unlock(self);
         if (!again)
             return status;
-        seek(self, self->plan, job->start, true);
+        seek(self, self->plan, job->start, status != RF_END);
         rf_pipeline_allow(self, end_epoch);
     }
 }

@@ -84,6 +84,14 @@ rf_status rf_readers_find(rf_readers *readers, const rf_link_plan *link, int64_t
     return RF_OK;
 }
 
+int64_t rf_readers_least_window(const rf_readers *readers)
+{
+    int64_t least = RF_MAX_WINDOW_ROWS;
+    for (const rf_reader *reader = readers->open; reader; reader = reader->next)
+        least = rf_min(least, reader->most_served);
+    return least;
+}
+
 void rf_readers_reap(rf_readers *readers)
 {
     rf_held_window *spent = NULL;

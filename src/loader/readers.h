@@ -21,6 +21,9 @@ void rf_readers_free(rf_readers *readers);
 rf_status rf_readers_find(rf_readers *readers, const rf_link_plan *link, int64_t job,
                           rf_range *range, rf_reader **reader, rf_error *error);
 
+/* The positions of a window where some reader has met long rows; else very many. */
+int64_t rf_readers_least_window(const rf_readers *readers);
+
 /* Frees the windows and readers that nothing needs any more. */
 void rf_readers_reap(rf_readers *readers);
 
