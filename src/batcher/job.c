@@ -100,18 +100,6 @@ static rf_status make_draw_keys(origins *self, uint64_t **keys, rf_error *error)
     return RF_OK;
 }
 
-/* Rows that come a lease at a time would otherwise be moved again each time a buffer grows. */
-static rf_status reserve_rows(rf_column *column, int64_t rows, rf_error *error)
-{
-    const rf_type *type = column->type;
-    if (type->kind != RF_STRUCT && type->kind != RF_FIXED_LIST)
-        return rf_column_reserve(column, rows, error);
-    for (int32_t i = 0; i < type->field_count; i++)
-        RF_TRY(reserve_rows(&column->children[i],
-                            type->kind == RF_STRUCT ? rows : rows * type->list_size, error));
-    return RF_OK;
-}
-
 static rf_status gather(origins *self, bool alone, rf_scratch *scratch, rf_gathered *rows,
                         rf_error *error)
 {
@@ -119,8 +107,12 @@ static rf_status gather(origins *self, bool alone, rf_scratch *scratch, rf_gathe
     int64_t units = 0;
     for (int64_t i = 0; i < self->count; i++)
         units += self->leases[i].count;
-    if (!alone)
-        RF_TRY(reserve_rows(&rows->table, units, error));
+    const rf_input *input = input_of(self->leases);
+    for (int32_t i = 0; !alone && i < rows->table.type->field_count; i++) {
+        const int64_t bytes =
+            input->options.loader->batching ? 0 : units * input->costs->column_bytes[i];
+        RF_TRY(rf_column_expect(&rows->table.children[i], units, bytes, error));
+    }
     for (int64_t i = 0; i < self->count; i++) {
         RF_TRY(rf_lease_gather(&self->leases[i], alone, scratch, rows, error));
         self->starts[i + 1] = rows->table.length;

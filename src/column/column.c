@@ -92,6 +92,24 @@ rf_status rf_column_reserve_bytes(rf_column *column, int64_t size, rf_error *err
     return reserve_items(&column->values, value_bytes(column), size, 1, error);
 }
 
+rf_status rf_column_expect(rf_column *column, int64_t rows, int64_t bytes, rf_error *error)
+{
+    const rf_type *type = column->type;
+    if (type->kind == RF_FIXED_LIST)
+        return rf_column_expect(column->children, rows * type->list_size, bytes, error);
+    /* Which field of a struct has the bytes is not known, but the first usually does. */
+    for (int32_t i = 0; type->kind == RF_STRUCT && i < type->field_count; i++)
+        RF_TRY(rf_column_expect(&column->children[i], rows, i == 0 ? bytes : 0, error));
+    if (type->kind == RF_STRUCT)
+        return RF_OK;
+    RF_TRY(rf_column_reserve(column, rows, error));
+    while (column->type->field_count == 1)
+        column = column->children;
+    if (rf_is_flat(type) || column->children || bytes == 0)
+        return RF_OK;
+    return rf_buffer_reserve(&column->values, (size_t)(bytes + bytes / 8), 0, error);
+}
+
 rf_status rf_column_append_nulls(rf_column *out, int64_t count, rf_error *error)
 {
     const rf_type *type = out->type;

@@ -37,6 +37,10 @@ rf_status rf_column_reserve_valid(rf_column *column, int64_t rows, rf_error *err
 /* Room for `size` more bytes after the last string. */
 rf_status rf_column_reserve_bytes(rf_column *column, int64_t size, rf_error *error);
 
+/* Room in an empty column for `rows` at every level, of about `bytes` in all. So a column that is
+ * filled a little at a time seldom moves as it grows. */
+rf_status rf_column_expect(rf_column *column, int64_t rows, int64_t bytes, rf_error *error);
+
 /* These append to an initialised column of an equal type. After a failure, clear or free it. */
 rf_status rf_column_append(rf_column *out, const rf_column *from, int64_t first, int64_t count,
                            rf_error *error);

@@ -69,6 +69,15 @@ void rf_chunk_reader_suspend(rf_chunk_reader *reader)
 {
     if (reader->parts.own && reader->page.size <= LARGEST_CHEAP_PAGE)
         rf_chunk_reader_trim(reader);
+    rf_long_page *dictionary = long_dictionary(reader);
+    if (dictionary)
+        rf_long_page_drop_before(dictionary, dictionary->viewed);
+    rf_values *values = &reader->page.values;
+    if (reader->loaded && values->long_page) {
+        values->end_offset -= values->end - values->at;
+        values->end = values->at;
+        rf_long_page_drop_before(values->long_page, values->end_offset);
+    }
 }
 
 int64_t rf_chunk_reader_held(const rf_chunk_reader *reader)

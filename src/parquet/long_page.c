@@ -104,6 +104,16 @@ void rf_long_page_close(rf_long_page *page)
     rf_free(page);
 }
 
+void rf_long_page_drop_before(rf_long_page *page, int64_t offset)
+{
+    const int64_t into = offset - page->held.offset, kept = page->held.size - into;
+    if (page->whole || into <= 0 || kept < 0)
+        return;
+    memmove(page->bytes.data, page->bytes.data + into, (size_t)kept);
+    rf_buffer_shrink(&page->bytes, (size_t)kept);
+    page->held = (rf_extent){offset, kept};
+}
+
 int64_t rf_long_page_held(const rf_long_page *page)
 {
     if (!page)
@@ -225,6 +235,7 @@ rf_status rf_long_page_view(rf_long_page *page, int64_t offset, int64_t size, rf
         RF_TRY(hold(page, offset, size, error));
     const int64_t into = offset - page->held.offset;
     *bytes = (rf_slice){page->bytes.data + into, (size_t)(page->held.size - into)};
+    page->viewed = offset + size;
     page->failed = false;
     return RF_OK;
 }

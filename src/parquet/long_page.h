@@ -18,6 +18,7 @@ typedef struct rf_long_page {
     int64_t size;
     rf_buffer bytes;
     rf_extent held;   /* What `bytes` holds. */
+    int64_t viewed;   /* Where the bytes that were asked for last end. */
     int64_t spent;    /* Bytes read so far, some of them again. */
     rf_buffer blocks; /* Of int64: where each of snappy's blocks starts in the file. */
     int64_t known;    /* Of those. */
@@ -34,6 +35,8 @@ int64_t rf_long_page_paused_bytes(rf_codec codec, int64_t size);
 rf_status rf_long_page_open(rf_page_input *input, const rf_page_header *header, rf_long_page **page,
                             rf_error *error);
 void rf_long_page_close(rf_long_page *page);
+/* Gives back the memory of the bytes before `offset`. Views end. */
+void rf_long_page_drop_before(rf_long_page *page, int64_t offset);
 int64_t rf_long_page_held(const rf_long_page *page);
 
 /* Gives `size` bytes from `offset` on, and any more that are at hand. They last until the next call

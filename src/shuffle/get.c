@@ -24,7 +24,7 @@ static void locate_rows(const rf_shuffler *shuffler, int64_t number, rf_span *ru
             indices[targets[i] - first] = index++;
         for (uint32_t i = start; origins && i < end; i++)
             origins[targets[i] - first] =
-                (origin){(uint32_t)c, shuffler->is_sparse ? i : ((uint32_t *)chunk->rows.data)[i]};
+                (origin){(uint32_t)c, shuffler->is_compact ? i : ((uint32_t *)chunk->rows.data)[i]};
     }
 }
 

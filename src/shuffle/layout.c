@@ -5,6 +5,7 @@
 enum {
     LONGEST_PARTITIONED_ROW = 48, /* From about a cache line on, a row is as well copied alone. */
     MOST_CHUNK_ROWS = 32 << 10,
+    FEW_CHUNK_ROWS = 16,
     MOST_PARTITION_ROWS = 16 << 10,
     MOST_PARTITIONS = 1024, /* Bounds the table of runs, and keeps the runs long. */
     /* For fewer rows, a buffer for each column costs more than a copy. */
@@ -121,8 +122,10 @@ rf_status rf_shuffler_init(rf_shuffler *shuffler, const rf_shuffle_layout *layou
                            const rf_shuffle_plan *plan, rf_error *error)
 {
     *shuffler = (rf_shuffler){layout, plan->permutation, plan->first, .count = plan->count};
-    shuffler->is_sparse = plan->permutation && 2 * plan->count < plan->permutation->size;
     RF_TRY(make_chunks(shuffler, plan, error));
+    shuffler->is_compact =
+        plan->permutation && (2 * plan->count < plan->permutation->size ||
+                              plan->count < FEW_CHUNK_ROWS * shuffler->chunk_count);
     return plan->permutation ? make_partitions(shuffler, plan->cuts, error) : RF_OK;
 }
 

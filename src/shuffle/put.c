@@ -85,18 +85,11 @@ typedef struct putting {
     rf_scratch *scratch;
 } putting;
 
-/* A column of unknown size gets room by the estimate, so that it seldom moves as it grows. */
 static rf_status read_rows(const putting *job, int32_t column, int64_t first, int64_t count,
                            rf_column *out, rf_error *error)
 {
-    rf_column *leaf = out;
-    while (leaf->type->field_count == 1)
-        leaf = leaf->children;
-    const int64_t bytes = count * job->shuffler->layout->column_bytes[column];
-    if (rf_is_flat(out->type))
-        RF_TRY(rf_column_reserve(out, count, error));
-    else if (!leaf->children)
-        RF_TRY(rf_buffer_reserve(&leaf->values, (size_t)(bytes + bytes / 8), 0, error));
+    RF_TRY(
+        rf_column_expect(out, count, count * job->shuffler->layout->column_bytes[column], error));
     return job->read(job->context, column, job->chunk->first + first, count, out, error);
 }
 
@@ -155,7 +148,7 @@ rf_status rf_shuffler_put(rf_shuffler *shuffler, int64_t chunk, int32_t group,
     const int32_t column = layout->groups[group].lone;
     rf_column *out = &job.chunk->columns[group - layout->row_layout_count];
     RF_TRY(rf_column_init(out, layout->type->fields[column].type, error));
-    if (layout->methods[column] == RF_PARTITIONED || shuffler->is_sparse) {
+    if (layout->methods[column] == RF_PARTITIONED || shuffler->is_compact) {
         RF_TRY(put_sorted(&job, column, out, error));
     } else {
         RF_TRY(read_rows(&job, column, 0, job.chunk->count, out, error));

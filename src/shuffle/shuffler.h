@@ -93,7 +93,9 @@ typedef struct rf_shuffler {
     rf_output_partition *partitions;
     int64_t partition_count;
     rf_cut_points partition_cuts;
-    bool is_sparse;   /* Most of the input is not output, so no column keeps those rows. */
+    /* Columns by reference keep an exact copy of their output rows. That is for when most of the
+     * input is not output, or chunks have too few rows for an estimate of their bytes to hold. */
+    bool is_compact;
     int64_t released; /* Partitions, or else chunks. */
 } rf_shuffler;
 
