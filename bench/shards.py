@@ -70,7 +70,12 @@ def sorted_images(folder):
     rng = np.random.default_rng(0)
     images = pa.array([rng.bytes(size) for size in rng.integers(0, 2 * IMAGE_BYTES, CLASS_ROWS)])
     for k, labels in enumerate(np.array_split(np.arange(CLASSES), 25)):
-        groups = [pa.table({"image": images, "label": np.full(CLASS_ROWS, c)}) for c in labels]
+        groups = [
+            pa.table(
+                {"image": images.take(rng.permutation(CLASS_ROWS)), "label": np.full(CLASS_ROWS, c)}
+            )
+            for c in labels
+        ]
         path = folder / f"train-{k:05}.parquet"
         pq.write_table(pa.concat_tables(groups), path, row_group_size=CLASS_ROWS)
 
@@ -101,8 +106,9 @@ def sorted_classes(bench):
         yield Result(f"{what}: fewest in 20 steps", fewest, "", at_least=800)
         read = sum(run["bytes_read"] for run in runs) / size
         yield Result(f"{what}: bytes read over the data's", read, at_most=1.5)
-        memory = max(run["added_mib"] for run in runs) / 256
-        yield Result(f"{what}: a rank's memory in windows", memory, at_most=3.5)
+        in_flight = 8 * 256 / ranks * IMAGE_BYTES / 2**20
+        memory = (max(run["added_mib"] for run in runs) - in_flight) / 256
+        yield Result(f"{what}: a rank's windows, beside 8 batches", memory, at_most=3)
 
 
 def narrow_table(rng, rows=200_000):
