@@ -58,7 +58,7 @@ static bool read_rows(trial *self, rf_cursor *cursor, int64_t first, int64_t cou
     rf_cursor_plan_index(cursor, first, check_extent, source);
     if (source->remote && rf_cursor_load_index(cursor, source, first, &error) != RF_OK)
         return false;
-    rf_cursor_plan(cursor, first, count, check_extent, source);
+    rf_cursor_plan(cursor, first, count, true, check_extent, source);
     if (rf_cursor_read(cursor, source, first, count, out, &error) != RF_OK)
         return false;
     if (out->length != count || !column_is_sound(out))

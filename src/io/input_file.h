@@ -15,6 +15,7 @@ typedef struct rf_io {
     _Atomic int64_t bytes, nanoseconds;
     /* The memory for bytes of a store that are fetched ahead, and the part that is shared. */
     _Atomic int64_t spare_limit;
+    _Atomic int64_t round_bytes; /* What the latest round of each prefetcher wanted for its rows. */
     struct rf_range_cache *cache; /* Under rf_lock. */
 } rf_io;
 

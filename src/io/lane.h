@@ -50,7 +50,7 @@ struct rf_prefetcher {
     rf_io *io;
     rf_io own_io; /* Stands in for none. */
     rf_range_cache *cache;
-    int64_t want_count, passing_bytes; /* Of the round that is being planned. */
+    int64_t want_count, wanted_bytes, passing_bytes; /* Of the round that is being planned. */
     rf_byte_spans holes;
     rf_request *requests;
     size_t request_count, request_capacity;

@@ -118,10 +118,13 @@ static int64_t spare_limit(const rf_prefetcher *self)
     return limit > 0 ? limit : USUAL_SPARE_LIMIT;
 }
 
-/* What the cache keeps between rounds. The rest is left for the rounds' own bytes. */
-static int64_t kept_part(int64_t limit)
+/* What the cache keeps between rounds: what the rounds' own bytes and those fetched early leave of
+ * one and a half limits. */
+static int64_t kept_bytes(const rf_prefetcher *self)
 {
-    return limit / 3 * 2;
+    const int64_t limit = spare_limit(self);
+    return rf_clamp(limit / 2 * 3 - limit / EARLY_DIVISOR - self->io->round_bytes, limit / 3 * 2,
+                    limit);
 }
 
 /* Passing bytes that are not fetched ahead hold up a decoding thread, so while rounds need them
@@ -134,8 +137,9 @@ static bool reserve_passing(rf_prefetcher *self, int64_t bytes)
     return true;
 }
 
-static bool add_view(rf_fetch_lane *self, rf_byte_span span, const rf_range *range, bool is_shared)
+static bool add_view(rf_fetch_lane *self, rf_byte_span span, rf_range *range, bool is_shared)
 {
+    range->used += span.passing ? 0 : span.end - span.start;
     rf_fetched view = {.span = span,
                        .range = range,
                        .read_end = span.start,
@@ -234,7 +238,8 @@ static void run_request(rf_task *task, int worker);
 static bool is_worth_sharing(const rf_prefetcher *self, const rf_byte_span *holes, size_t count,
                              int64_t end)
 {
-    const int64_t room = kept_part(self->io->spare_limit) - rf_range_cache_bytes(self->cache);
+    const int64_t room =
+        self->io->spare_limit > 0 ? kept_bytes(self) - rf_range_cache_bytes(self->cache) : 0;
     const bool may_share = rf_range_cache_members(self->cache) > 1 && end - holes->start <= room;
     for (size_t i = 0; i < count; i++)
         if (holes[i].passing || (may_share && holes[i].end < holes[i].limit))
@@ -288,16 +293,22 @@ static void release_ranges(rf_prefetcher *self)
 
 static void plan_round(rf_prefetcher *self)
 {
-    self->want_count = self->passing_bytes = 0;
+    const int64_t before = self->wanted_bytes;
+    self->want_count = self->wanted_bytes = self->passing_bytes = 0;
     for (int32_t i = 0; i < self->lane_count; i++) {
         begin_round(&self->lanes[i]);
-        self->want_count += (int64_t)self->lanes[i].wanted.count;
+        const rf_byte_spans *wanted = &self->lanes[i].wanted;
+        self->want_count += (int64_t)wanted->count;
+        for (size_t k = 0; k < wanted->count; k++)
+            if (!wanted->items[k].passing)
+                self->wanted_bytes += wanted->items[k].end - wanted->items[k].start;
     }
+    self->io->round_bytes += self->wanted_bytes - before;
     self->failed_entry = NULL;
     self->holes.count = 0;
     rf_range_cache_lock(self->cache);
     release_ranges(self);
-    rf_range_cache_trim(self->cache, kept_part(spare_limit(self)));
+    rf_range_cache_trim(self->cache, kept_bytes(self));
     for (int32_t i = 0; i < self->lane_count; i++)
         find_holes(&self->lanes[i]);
     add_requests(self);
@@ -387,7 +398,7 @@ void rf_prefetcher_rest(rf_prefetcher *prefetcher)
     }
     rf_range_cache_lock(prefetcher->cache);
     release_ranges(prefetcher);
-    rf_range_cache_trim(prefetcher->cache, kept_part(spare_limit(prefetcher)));
+    rf_range_cache_trim(prefetcher->cache, kept_bytes(prefetcher));
     rf_range_cache_unlock(prefetcher->cache);
 }
 
@@ -428,6 +439,7 @@ void rf_prefetcher_close(rf_prefetcher *prefetcher)
         rf_free(each->wanted.items);
         rf_free(each->coming.items);
     }
+    prefetcher->io->round_bytes -= prefetcher->wanted_bytes;
     release_ranges(prefetcher);
     rf_range_cache_leave(prefetcher->cache);
     rf_free((void *)prefetcher->borrowed);

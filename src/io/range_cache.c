@@ -175,19 +175,25 @@ void rf_range_cache_add(rf_range_cache *cache, rf_range *range)
     cache->bytes += range->end - range->start;
 }
 
+static bool is_worth_less(const rf_range *a, const rf_range *b)
+{
+    const int64_t left = rf_min(a->used * 8 / (a->end - a->start), 8),
+                  right = rf_min(b->used * 8 / (b->end - b->start), 8);
+    return left == right ? a->last_use < b->last_use : left > right;
+}
+
 bool rf_range_cache_trim(rf_range_cache *cache, int64_t bytes)
 {
     while (cache->bytes > rf_max(bytes, 0)) {
-        rf_range **oldest = NULL, **end = cache->ranges + cache->count;
+        rf_range **least = NULL, **end = cache->ranges + cache->count;
         for (rf_range **each = cache->ranges; each < end; each++)
-            if ((*each)->references == 1 && (!oldest || (*each)->last_use < (*oldest)->last_use))
-                oldest = each;
-        if (!oldest)
+            if ((*each)->references == 1 && (!least || is_worth_less(*each, *least)))
+                least = each;
+        if (!least)
             return false;
-        cache->bytes -= (*oldest)->end - (*oldest)->start;
-        rf_range_release(*oldest);
-        memmove((void *)oldest, (void *)(oldest + 1),
-                (size_t)(end - oldest - 1) * sizeof(rf_range *));
+        cache->bytes -= (*least)->end - (*least)->start;
+        rf_range_release(*least);
+        memmove((void *)least, (void *)(least + 1), (size_t)(end - least - 1) * sizeof(rf_range *));
         cache->count--;
     }
     return bytes >= 0;

@@ -1,8 +1,8 @@
 /* Fetched bytes that the prefetchers of one io share.
  *
  * Without a page index, a stream that starts inside a column chunk steps through all the pages
- * before its own, and those hold rows of other streams, or its own last ones. So such requests are
- * made once, and kept while there is room. */
+ * before its own, or after. Those hold rows of other streams, or its own later ones. So such
+ * requests are made once, and kept while there is room. */
 #ifndef RF_IO_RANGE_CACHE_H
 #define RF_IO_RANGE_CACHE_H
 
@@ -19,7 +19,9 @@ typedef struct rf_range {
     int64_t start, end;
     rf_buffer buffer;
     _Atomic rf_range_state state;
-    int64_t last_use; /* Under the cache' lock. */
+    /* Under the cache's lock. */
+    int64_t last_use;
+    int64_t used; /* Bytes that were wanted for their rows, and are unlikely to be again. */
 } rf_range;
 
 /* NULL when memory is short. */
@@ -48,7 +50,7 @@ rf_range *rf_range_cache_find(rf_range_cache *cache, const rf_entry *entry, int6
                               int64_t *gap_end);
 /* Keeps a reference to `range`, if memory allows. */
 void rf_range_cache_add(rf_range_cache *cache, rf_range *range);
-/* Drops ranges that nobody else holds, the longest unused first. Tells whether `bytes` remain at
+/* Drops ranges that nobody else holds, the most used up first. Tells whether `bytes` remain at
  * most. */
 bool rf_range_cache_trim(rf_range_cache *cache, int64_t bytes);
 

@@ -3,9 +3,10 @@
  * where the next starts, which may be pages later. Every page passed is told to the map. */
 #include "parquet/chunk_reader.h"
 
-#include "parquet/page_input.h"
+#include "parquet/chunk_plan.h"
+#include "parquet/page_search.h"
 
-enum { LARGEST_CHEAP_PAGE = 64 << 10, LEAST_LONG_ENTRY = 512 };
+enum { LARGEST_CHEAP_PAGE = 64 << 10 };
 
 /* One call's state. */
 typedef struct reading {
@@ -14,21 +15,6 @@ typedef struct reading {
     int64_t blame; /* The offset of the page being worked on. */
     rf_error *error;
 } reading;
-
-static int64_t claimed_end(const rf_chunk *chunk)
-{
-    return chunk->pages.offset + chunk->pages.size;
-}
-
-static bool is_flat(const rf_chunk_reader *reader)
-{
-    return reader->chunk.leaf->max_repetition == 0;
-}
-
-static rf_long_page *long_dictionary(const rf_chunk_reader *reader)
-{
-    return reader->dictionary ? reader->dictionary->dictionary.long_page : NULL;
-}
 
 static void drop_dictionary(rf_chunk_reader *reader)
 {
@@ -93,51 +79,12 @@ int64_t rf_chunk_reader_held(const rf_chunk_reader *reader)
 
 /* ---- Locations ---- */
 
-static rf_page_location location_after(rf_page_location location, const rf_page_header *header,
-                                       int64_t rows)
-{
-    const int64_t entries = rf_page_has_data(header) ? header->entries : 0;
-    return (rf_page_location){rf_page_end(header), location.row + rows,
-                              location.entry < 0 ? -1 : location.entry + entries};
-}
-
 static bool is_end(const rf_chunk_reader *reader, rf_page_location location)
 {
     if (location.entry < 0)
         return location.offset >= reader->map->indexed_end;
     return location.entry >= reader->chunk.value_count ||
            location.offset >= reader->chunk.pages_limit;
-}
-
-static bool starts_in_page(const rf_chunk_reader *reader, int64_t row)
-{
-    return row >= reader->location.row && row < reader->rows_seen;
-}
-
-/* The nearest known locations on either side of the start of `row`. */
-static void surround(const rf_chunk_reader *reader, int64_t row, rf_page_location *before,
-                     rf_page_location *after)
-{
-    const rf_chunk *chunk = &reader->chunk;
-    *before = (rf_page_location){.offset = chunk->pages.offset};
-    *after = (rf_page_location){claimed_end(chunk), chunk->rows, chunk->value_count};
-    if (row >= reader->location.row)
-        *before = reader->location;
-    if (is_flat(reader) && reader->rows_seen > 0 && row >= reader->rows_seen)
-        *before = location_after(*before, &reader->page.header, reader->page.header.entries);
-    rf_page_map_narrow(reader->map, row, before, after);
-    if (starts_in_page(reader, row))
-        after->offset = rf_page_end(&reader->page.header);
-    after->offset = rf_max(after->offset, before->offset);
-}
-
-/* Where `row` would start if the rows between two locations were all of a size. */
-static int64_t interpolate(rf_page_location before, rf_page_location after, int64_t row)
-{
-    if (row >= after.row)
-        return after.offset;
-    return before.offset +
-           rf_scale(after.offset - before.offset, row - before.row, after.row - before.row);
 }
 
 bool rf_chunk_reader_wants_index(const rf_chunk_reader *reader, int64_t row)
@@ -183,7 +130,7 @@ static bool is_read_through(const rf_chunk_reader *reader, const rf_page_header 
     const int64_t uses =
         chunk->dictionary_coded == 1 ? reader->page.header.entries : chunk->value_count;
     return chunk->leaf->physical == RF_PHYSICAL_BYTES && rf_is_bytes(chunk->leaf->type) &&
-           dictionary->plain_size / LEAST_LONG_ENTRY >= dictionary->entries &&
+           dictionary->plain_size / RF_LEAST_LONG_ENTRY >= dictionary->entries &&
            uses / 2 <= dictionary->entries && !reader->map->dictionary_revisited;
 }
 
@@ -223,7 +170,7 @@ static rf_status load_dictionary(reading *self)
 
     /* It is read aside, with its header, unless a store has sent it along with the first pages. */
     rf_page_input aside = {.source = self->input.source, .chunk = chunk};
-    if (aside.source->remote ||
+    if ((aside.source->remote && !rf_chunk_has_long_pages(reader)) ||
         (chunk->codec != RF_CODEC_NONE && chunk->dictionary_size <= RF_MIB &&
          !rf_dictionary_parts_possible(chunk, aside.source)))
         aside.read_until = rf_min(chunk->pages.offset + chunk->dictionary_size, claimed_end(chunk));
@@ -377,13 +324,33 @@ static bool is_loaded_at(const rf_chunk_reader *reader, rf_page_location locatio
     return reader->loaded && reader->location.offset == location.offset;
 }
 
+/* As `surround`, but looks for nearer locations where a store would have to send much. */
+static rf_status approach(reading *self, int64_t row, rf_page_location *before,
+                          rf_page_location *after)
+{
+    rf_chunk_reader *reader = self->reader;
+    surround(reader, row, before, after);
+    for (int64_t known = INT64_MAX; self->input.source->remote && after->offset < known;) {
+        const int64_t start = rf_chunk_search_start(reader, *before, *after, row);
+        if (start == 0)
+            break;
+        known = after->offset;
+        rf_page_input aside = {self->input.source, &reader->chunk, .read_until = known};
+        const rf_status status = rf_page_search(&aside, reader->map, start, *after, self->error);
+        rf_page_input_free(&aside);
+        RF_TRY(status);
+        surround(reader, row, before, after);
+    }
+    return RF_OK;
+}
+
 /* Has the page that `row` starts in loaded, at any entry. */
 static rf_status walk_to(reading *self, int64_t row)
 {
     rf_chunk_reader *reader = self->reader;
     rf_page_location location;
     rf_page_location after;
-    surround(reader, row, &location, &after);
+    RF_TRY(approach(self, row, &location, &after));
     for (;;) {
         RF_TRY(find_data(self, &location));
         if (is_end(reader, location))
@@ -417,7 +384,7 @@ static rf_status read_rows(reading *self, int64_t first, int64_t count, rf_path 
     rf_input_file *source = self->input.source;
     if (rf_chunk_reader_wants_index(reader, first))
         RF_TRY(rf_page_map_load_index(reader->map, source, &reader->chunk, self->error));
-    if (source->remote) {
+    if (source->remote && !rf_chunk_has_long_pages(reader)) {
         rf_page_location before;
         rf_page_location after;
         surround(reader, first + count - 1, &before, &after);
@@ -455,83 +422,4 @@ rf_status rf_chunk_reader_read(rf_chunk_reader *reader, rf_input_file *source, i
     else if (status == RF_UNSUPPORTED)
         rf_error_prefix(error, "the page at byte %lld cannot be read", (long long)self.blame);
     return status;
-}
-
-/* ---- Planning ---- */
-
-/* The stored size to expect of a page that has not been seen. */
-static int64_t page_size_guess(const rf_chunk_reader *reader)
-{
-    const rf_chunk *chunk = &reader->chunk;
-    const int64_t seen = rf_max(reader->page.header.stored_size, reader->ahead.stored_size);
-    if (chunk->data_pages > 0)
-        return rf_max(seen, chunk->pages.size / chunk->data_pages);
-    return seen > 0 ? seen : RF_MIB;
-}
-
-/* The dictionary has no rows, so it has no part in where a row is likely to be. */
-static int64_t likely_offset(const rf_chunk *chunk, rf_page_location before, rf_page_location after,
-                             int64_t row)
-{
-    const int64_t first_data = chunk->pages.offset + chunk->dictionary_size;
-    before.offset = rf_clamp(first_data, before.offset, after.offset);
-    return interpolate(before, after, row);
-}
-
-/* Where reading stops once it has the page that `row` starts in. */
-static int64_t planned_end(const rf_chunk_reader *reader, int64_t row)
-{
-    rf_page_location before;
-    rf_page_location after;
-    surround(reader, row, &before, &after);
-    if (after.entry < 0 || after.row < reader->chunk.rows || starts_in_page(reader, row))
-        return after.offset;
-    const int64_t guess = likely_offset(&reader->chunk, before, after, row);
-    const int64_t margin =
-        rf_min((guess - before.offset) / 8, RF_MIB) + 2 * page_size_guess(reader);
-    return rf_min(guess + margin, after.offset);
-}
-
-static bool may_need_dictionary(const rf_chunk_reader *reader, int64_t first)
-{
-    const uint32_t coded = 1U << RF_ENCODING_PLAIN_DICTIONARY | 1U << RF_ENCODING_RLE_DICTIONARY;
-    const bool given_up = reader->rows_seen > 0 && first >= reader->location.row &&
-                          !rf_uses_dictionary(reader->page.header.encoding);
-    const bool has_one = reader->chunk.dictionary_size > 0 || (reader->chunk.encodings & coded);
-    return has_one && !given_up && !reader->dictionary;
-}
-
-static void want_through(const rf_chunk *chunk, int64_t from, int64_t end, rf_want_function want,
-                         void *context)
-{
-    const int64_t limit = claimed_end(chunk);
-    if (from < rf_min(end, limit))
-        want(context, (rf_extent){from, rf_min(end + RF_HEADER_PEEK + 1, limit) - from}, limit,
-             false);
-}
-
-void rf_chunk_reader_plan(rf_chunk_reader *reader, int64_t first, int64_t count,
-                          rf_want_function want, void *context)
-{
-    const rf_chunk *chunk = &reader->chunk;
-    if (may_need_dictionary(reader, first)) {
-        const int64_t end = chunk->dictionary_size > 0
-                                ? chunk->pages.offset + chunk->dictionary_size
-                                : planned_end(reader, 0);
-        want_through(chunk, chunk->pages.offset, end, want, context);
-    }
-    rf_page_location before;
-    rf_page_location after;
-    surround(reader, first, &before, &after);
-    const bool held = reader->loaded && starts_in_page(reader, first);
-    /* A list ends where the next row starts. */
-    const int64_t last = first + count - is_flat(reader);
-    int64_t from = held ? rf_page_end(&reader->page.header) : before.offset;
-    const int64_t near = likely_offset(chunk, before, after, first) - page_size_guess(reader);
-    if (!held && from < near && near <= claimed_end(chunk)) {
-        want(context, (rf_extent){from, near - from}, claimed_end(chunk), true);
-        from = near;
-    }
-    want_through(chunk, from, last < chunk->rows ? planned_end(reader, last) : claimed_end(chunk),
-                 want, context);
 }

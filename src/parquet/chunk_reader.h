@@ -32,7 +32,7 @@ rf_status rf_chunk_reader_read(rf_chunk_reader *reader, rf_input_file *source, i
                                int64_t count, rf_path *path, rf_error *error);
 
 /* As rf_cursor_plan. */
-void rf_chunk_reader_plan(rf_chunk_reader *reader, int64_t first, int64_t count,
+void rf_chunk_reader_plan(rf_chunk_reader *reader, int64_t first, int64_t count, bool remote,
                           rf_want_function want, void *context);
 
 /* Whether there is an unread offset index, and no page is known to hold `row`. */

@@ -308,13 +308,13 @@ rf_status rf_cursor_read(rf_cursor *cursor, rf_input_file *source, int64_t first
 
 /* ---- Planning ---- */
 
-void rf_cursor_plan(rf_cursor *cursor, int64_t first, int64_t count, rf_want_function want,
-                    void *context)
+void rf_cursor_plan(rf_cursor *cursor, int64_t first, int64_t count, bool remote,
+                    rf_want_function want, void *context)
 {
     assert(cursor->footer);
     for (int32_t i = 0; count > 0 && i < cursor->reader_count; i++)
         if (cursor->readers[i].map)
-            rf_chunk_reader_plan(&cursor->readers[i], first, count, want, context);
+            rf_chunk_reader_plan(&cursor->readers[i], first, count, remote, want, context);
 }
 
 void rf_cursor_plan_index(rf_cursor *cursor, int64_t first, rf_want_function want, void *context)

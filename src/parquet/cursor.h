@@ -50,9 +50,10 @@ void rf_cursor_suspend(rf_cursor *cursor);
 typedef void (*rf_want_function)(void *context, rf_extent extent, int64_t limit, bool passing);
 
 /* Tells which bytes reading these rows will need, beyond what is held: exactly where the pages are
- * known, else by a generous estimate. It reads nothing, and extents may overlap. */
-void rf_cursor_plan(rf_cursor *cursor, int64_t first, int64_t count, rf_want_function want,
-                    void *context);
+ * known, else by a generous estimate. It reads nothing, and extents may overlap. `remote` is the
+ * source's. */
+void rf_cursor_plan(rf_cursor *cursor, int64_t first, int64_t count, bool remote,
+                    rf_want_function want, void *context);
 
 /* Tells the offset indexes that a plan for rows from `first` on would gain from. Fetch those, call
  * rf_cursor_load_index, and plan afterwards. A read loads them by itself when it must seek. */

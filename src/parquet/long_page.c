@@ -77,8 +77,8 @@ rf_status rf_long_page_open(rf_page_input *input, const rf_page_header *header, 
     const rf_codec codec = rf_page_codec(input->chunk, header);
     const int64_t size =
         (codec == RF_CODEC_NONE ? header->stored_size : header->plain_size) - levels_size(header);
-    /* A checksum covers a whole page, and a store is asked for whole pages. */
-    if (size < LEAST_BYTES || header->has_checksum || input->source->remote || !can_be_cut(codec))
+    /* A checksum covers a whole page. */
+    if (size < LEAST_BYTES || header->has_checksum || !can_be_cut(codec))
         return RF_OK;
     rf_long_page *fresh = rf_alloc(1, sizeof *fresh);
     if (!fresh)
@@ -120,6 +120,14 @@ int64_t rf_long_page_held(const rf_long_page *page)
         return 0;
     return (int64_t)(page->bytes.capacity + page->blocks.capacity + page->entries.capacity) +
            rf_zstd_stream_held(&page->zstd);
+}
+
+int64_t rf_long_page_next_offset(const rf_long_page *page)
+{
+    const int64_t end = page->held.offset + page->held.size;
+    if (page->codec == RF_CODEC_SNAPPY)
+        return page->blocks.int64s[rf_min(end / BLOCK, page->known - 1)] - PREAMBLE;
+    return first_offset(page) + (page->codec == RF_CODEC_ZSTD ? page->zstd.taken : end);
 }
 
 /* Fetches a block with PREAMBLE bytes before it, and finds its stored size: 0 if it does not stand

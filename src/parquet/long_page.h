@@ -39,6 +39,9 @@ void rf_long_page_close(rf_long_page *page);
 void rf_long_page_drop_before(rf_long_page *page, int64_t offset);
 int64_t rf_long_page_held(const rf_long_page *page);
 
+/* Where in the file the reading goes on, after the bytes that are held. */
+int64_t rf_long_page_next_offset(const rf_long_page *page);
+
 /* Gives `size` bytes from `offset` on, and any more that are at hand. They last until the next call
  * and are followed by RF_SLACK readable ones. RF_DAMAGED if the page ends before. */
 rf_status rf_long_page_view(rf_long_page *page, int64_t offset, int64_t size, rf_slice *bytes,

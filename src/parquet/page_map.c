@@ -1,5 +1,7 @@
 #include "parquet/page_map.h"
 
+#include <string.h>
+
 #include "base/math.h"
 #include "base/threads.h"
 #include "parquet/page_index.h"
@@ -83,14 +85,22 @@ static bool index_agrees(const rf_page_map *map, rf_page_location location)
                          map->locations[count - 1].offset < location.offset);
 }
 
-/* Every walk starts from a known location, so what is new lies past the last one. */
-static rf_status append_location(rf_page_map *map, rf_page_location location, rf_error *error)
+/* Rows that were counted backwards are checked here, when a walk from the start meets them. */
+static rf_status insert_location(rf_page_map *map, rf_page_location location, rf_error *error)
 {
+    size_t at = count_up_to(map, location.row);
+    rf_page_location *known = map->locations;
+    while (at > 0 && known[at - 1].row == location.row && known[at - 1].offset > location.offset)
+        at--;
+    if ((at > 0 && known[at - 1].offset >= location.offset && known[at - 1].row < location.row) ||
+        (at < map->count && known[at].offset <= location.offset))
+        return rf_fail(error, RF_DAMAGED, "the pages' rows do not add up to the row group's.");
     if (location.row == 0 || locations_in_all_maps >= MOST_LOCATIONS ||
-        (map->count > 0 && location.offset < map->locations[map->count - 1].offset + LEAST_GAP))
+        (at > 0 && location.offset < known[at - 1].offset + LEAST_GAP))
         return RF_OK;
     RF_TRY(rf_grow(&map->locations, &map->capacity, map->count + 1, sizeof location, error));
-    map->locations[map->count++] = location;
+    memmove(map->locations + at + 1, map->locations + at, (map->count++ - at) * sizeof location);
+    map->locations[at] = location;
     locations_in_all_maps++;
     return RF_OK;
 }
@@ -100,7 +110,7 @@ rf_status rf_page_map_learn(rf_page_map *map, rf_page_location location, rf_erro
     rf_status status = RF_OK;
     rf_lock();
     if (map->indexed_end == 0)
-        status = append_location(map, location, error);
+        status = insert_location(map, location, error);
     else if (location.row > 0 && !index_agrees(map, location))
         status = rf_fail(error, RF_DAMAGED, "the page index disagrees about the rows before it.");
     rf_unlock();

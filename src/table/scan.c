@@ -340,7 +340,7 @@ static void load_index(target *next)
 
 static void want_pages(target *next)
 {
-    rf_cursor_plan(next->cursor, next->rows.first, next->rows.count, want, next);
+    rf_cursor_plan(next->cursor, next->rows.first, next->rows.count, !next->readahead, want, next);
 }
 
 /* Calls `visit` for each span of each column that is in a store, and tells whether it wanted any

@@ -25,7 +25,6 @@ def pytest_configure() -> None:
         if name.startswith(("ROWFEED_TOKEN", "ROWFEED_READER", "ROWFEED_TLS", "AWS_", "TQDM_")):
             del os.environ[name]
     os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
-    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     # gcsfs would ask Google for a bucket's type, and whether this is one of its machines.
     os.environ.update(GCSFS_EXPERIMENTAL_ZB_HNS_SUPPORT="false", NO_GCE_CHECK="true")
     os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_IMPLICIT_TOKEN="1")

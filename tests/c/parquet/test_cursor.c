@@ -331,7 +331,7 @@ static void plans_cover_what_is_read(sample *self)
             store = (planned_source){{read_planned, self->file.source.size, true}, self->data, {0}};
             rf_cursor_plan_index(cursor, first, note_plan, &store);
             assert_int_equal(rf_cursor_load_index(cursor, &store.source, first, &error), RF_OK);
-            rf_cursor_plan(cursor, first, 50, note_plan, &store);
+            rf_cursor_plan(cursor, first, 50, true, note_plan, &store);
             assert_int_equal(read_range(self, cursor, &store.source, column, first, 50), RF_OK);
             if (step % 7 == 0)
                 rf_cursor_trim(cursor);
