@@ -1,7 +1,6 @@
 """The wheel, the sdist and a git URL each install into a new environment and do the main job."""
 
 import os
-import shutil
 import subprocess
 import sys
 import zipfile
@@ -146,7 +145,8 @@ def test_the_sdist_needs_no_libraries_and_no_avx2(dist, install_and_use, photos,
 def test_a_git_url(dist, install_and_use, tmp_path):
     """The repository is made here, so that uncommitted changes are tested too."""
     (sdist,) = dist.glob("rowfeed-*.tar.gz")
-    shutil.unpack_archive(sdist, tmp_path / "source", filter="data")
+    (tmp_path / "source").mkdir()
+    run("tar", "-xf", sdist, cwd=tmp_path / "source")
     (repository,) = (tmp_path / "source").iterdir()
     (repository / "PKG-INFO").unlink()
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
