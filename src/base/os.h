@@ -8,8 +8,13 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/stat.h>
+#include <wctype.h>
+
 #ifdef __APPLE__
-#include <xlocale.h>
+#include <xlocale.h> /* It adds the *_l functions to the headers before it. */
+#define RF_UTF8_LOCALE "en_US.UTF-8"
+#else
+#define RF_UTF8_LOCALE "C.UTF-8"
 #endif
 
 /* ---- Threads ---- */

@@ -1,9 +1,8 @@
 /* Functions of strings. Positions count characters from 1, as in SQL. */
-#include <locale.h>
 #include <pthread.h>
 #include <string.h>
-#include <wctype.h>
 
+#include "base/os.h"
 #include "base/utf8.h"
 #include "expr/bind_context.h"
 #include "expr/functions/slices.h"
@@ -66,7 +65,7 @@ static locale_t unicode;
 
 static void open_unicode(void)
 {
-    unicode = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+    unicode = newlocale(LC_CTYPE_MASK, RF_UTF8_LOCALE, (locale_t)0);
 }
 
 static uint32_t change_case(uint32_t code, int variant)

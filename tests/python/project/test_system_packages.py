@@ -49,7 +49,8 @@ def test_without_rights_a_build_goes_on_and_gives_the_command(machine, sudo):
 def test_without_rights_the_tests_stop_and_name_all_that_they_lack(machine):
     result, _ = machine("test", apt_get=NOTES, git="", ip="")
     assert result.returncode == 1
-    assert "    apt-get install libspng-dev g++ pkg-config\n" in result.stderr
+    (command,) = (line.split() for line in result.stderr.splitlines() if "apt-get install " in line)
+    assert {"libspng-dev", "g++", "pkg-config"} <= set(command) and "git" not in command
 
 
 def test_a_build_stops_without_a_compiler(machine):
