@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/threads.h"
 #include "expr/bind_context.h"
 #include "image/decoders.h"
 #include "image/image.h"
@@ -151,7 +152,8 @@ static rf_status run_image(const rf_call *call, rf_column *out, rf_error *error)
     rf_image_scratch scratch = {0};
     rf_status status = RF_OK;
     for (int64_t row = 0; status == RF_OK && row < call->rows; row++)
-        status = append_image(call, row, &scratch, out, error);
+        status = rf_stopping() ? rf_fail(error, RF_CANCELLED, "cancelled.")
+                               : append_image(call, row, &scratch, out, error);
     rf_image_scratch_free(&scratch);
     return status;
 }

@@ -60,6 +60,17 @@ def test_arithmetic_keeps_the_shape(photos):
     np.testing.assert_array_equal(batch.unit, batch.x.astype(np.float32) / 255, strict=True)
 
 
+def test_a_list_of_three_applies_to_the_channels(photos):
+    columns = {"x": "image(image, 3, 3)", "y": "image(image, 3, 3) / 255 - [0.1, 0.2, 0.3]"}
+    (batch,) = rf.Loader(rf.Dataset(photos([JPEG, PNG, WEBP]), columns), 3)
+    np.testing.assert_allclose(batch.y, batch.x / 255 - np.reshape([0.1, 0.2, 0.3], (3, 1, 1)))
+
+
+def test_one_image_of_a_list(write):
+    ds = rf.Dataset(write({"all": [[JPEG, PNG], [PNG, WEBP]]}), {"x": "image(all[2], 5, 4)"})
+    np.testing.assert_array_equal(ds[:].x, decode([PNG, WEBP], "5, 4"))
+
+
 def test_decoded_images_can_be_cached(photos, tmp_path):
     ds = rf.Dataset(photos([JPEG, PNG, WEBP] * 4))
     fixed = ds.select({"id": "id", "x": "image(image, 6, 8)"})
