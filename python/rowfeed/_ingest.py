@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
+from rowfeed._batching import Budget
+from rowfeed._chain import Chain, Data
 from rowfeed._dataset import Dataset, PathLike
 from rowfeed._errors import AbsentKeyError, Error, InvalidError, InvalidTypeError
 from rowfeed._loader import Loader
@@ -69,7 +71,7 @@ class Ingest:
     """One description of the data, for training, validation and prediction. It pickles.
 
     Args:
-        datasets: A dict from name to a `Dataset`, a `Mix` or paths.
+        datasets: A dict from name to a `Dataset`, a `Mix`, a `Chain` or paths.
         preprocessor: It is fitted here, on the dataset whose role says so, and applied lazily. One
             that `fit` or `from_json` has fitted already is used as it is.
         config: A dict from name to `Role`. The role "*" serves the datasets that it does not name.
@@ -80,13 +82,13 @@ class Ingest:
     @checking_names
     def __init__(
         self,
-        datasets: Mapping[str, Dataset | Mix | PathLike | Sequence[PathLike]],
+        datasets: Mapping[str, Data | PathLike | Sequence[PathLike]],
         preprocessor: Preprocessor | None = None,
         config: Mapping[str, Role] | None = None,
         split_fn: Callable[[Any, int], Iterable[Dataset | Mix]] | None = None,
     ) -> None:
         config = {} if config is None else config
-        _check_dict("datasets", datasets, Dataset | Mix | os.PathLike | Sequence, "Dataset")
+        _check_dict("datasets", datasets, Data | os.PathLike | Sequence, "Dataset")
         _check_dict("config", config, Role, "Role")
         if not isinstance(preprocessor, Preprocessor | None):
             raise InvalidTypeError(
@@ -101,7 +103,7 @@ class Ingest:
         self._datasets = {name: self._preprocessed(name, ds) for name, ds in self._inputs.items()}
 
     @property
-    def datasets(self) -> Mapping[str, Dataset | Mix]:
+    def datasets(self) -> Mapping[str, Data]:
         """Each dataset, whole, and preprocessed if its role says so."""
         return MappingProxyType(self._datasets)
 
@@ -133,8 +135,12 @@ class Ingest:
         options = role.loader_options | loader_options
         if batch_size is not None:
             options["batch_size"] = batch_size
-        if "batch_size" not in options:
-            raise InvalidError(f'Dataset "{name}" has no batch_size. Give it here, or in its Role.')
+        is_sized = options.keys() & {"batch_size", "global_batch_size"}
+        if not is_sized and not isinstance(options.get("batching"), Budget):
+            raise InvalidError(
+                f'Dataset "{name}" has no batch_size or global_batch_size. Give one here, or in '
+                "its Role."
+            )
         rank, world_size = given_rank(rank, world_size, group) or (None, None)
         if not role.split:
             return Loader(self._datasets[name], rank=0, world_size=1, **options)
@@ -157,10 +163,10 @@ class Ingest:
         name = next((name for name, role in self._roles.items() if role.fit), None)
         if name is not None and (not preprocessor.is_fitted or preprocessor._fitted_by_ingest):
             ds = self._inputs[name]
-            if isinstance(ds, Mix):
+            if not isinstance(ds, Dataset):
                 raise InvalidError(
-                    f'Dataset "{name}" is a Mix, which cannot be fitted on. Fit the preprocessor '
-                    "on one dataset first."
+                    f'Dataset "{name}" is a {type(ds).__name__}, which cannot be fitted on. Fit '
+                    "the preprocessor on one dataset first."
                 )
             try:
                 preprocessor.fit(ds)
@@ -176,16 +182,11 @@ class Ingest:
         fitted._fitted_by_ingest = False
         return fitted
 
-    def _preprocessed(self, name: str, ds: Dataset | Mix) -> Dataset | Mix:
+    def _preprocessed(self, name: str, ds: Data) -> Any:
         if self._preprocessor is None or not self._roles[name].preprocess:
             return ds
-        transform = self._preprocessor.transform
         try:
-            if isinstance(ds, Dataset):
-                return transform(ds)
-            return Mix(
-                {key: transform(one) for key, one in ds.sources.items()}, ds.weights, ds.rows
-            )
+            return _mapped(self._preprocessor.transform, ds)
         except Error as error:
             raise _about(name, error) from None
 
@@ -227,9 +228,18 @@ def resolve_roles(
     return roles
 
 
-def _opened(name: str, ds: Dataset | Mix | PathLike | Sequence[PathLike]) -> Dataset | Mix:
+def _mapped(function: Callable[[Dataset], Dataset], data: Data) -> Any:
+    if isinstance(data, Chain):
+        return Chain({name: _mapped(function, link) for name, link in data.links.items()})
+    if isinstance(data, Mix):
+        sources = {name: function(source) for name, source in data.sources.items()}
+        return Mix(sources, None if data._weighs_by_size else data.weights, data.rows)
+    return function(data)
+
+
+def _opened(name: str, ds: Data | PathLike | Sequence[PathLike]) -> Data:
     try:
-        return ds if isinstance(ds, Dataset | Mix) else Dataset(ds)
+        return ds if isinstance(ds, Data) else Dataset(ds)
     except Error as error:
         raise _about(name, error) from None
 

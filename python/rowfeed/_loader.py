@@ -319,6 +319,7 @@ class Loader(Watched):
             raise InvalidError("Only a loader over a Mix has weights to set.")
         checked = checked_weights(weights, list(mix.sources))
         _engine.check_mix([(name, mix.sources[name]._handle, w) for name, w in checked.items()])
+        self._catch_up_with_workers()
         self._next_weights = np.array(list(checked.values())).tobytes()
         for iteration in list(self._running):
             iteration._intercept(self._apply_weights)
@@ -335,8 +336,7 @@ class Loader(Watched):
 
     def _go_forward(self, move: Callable[[_engine.Loader], None]) -> None:
         """Makes a move from the position after the last batch, which running iterations follow."""
-        if self._worker_mark is not None:
-            self._worker_mark.refuse_if_lent()
+        self._catch_up_with_workers()
         handle = self._handle()
         ends = {
             one: end for one, (moves, end) in self._running.items() if moves == self._moves_made
@@ -470,6 +470,11 @@ class Loader(Watched):
         """Goes on from where worker processes got to."""
         for move in self._worker_mark.take_back() if self._worker_mark else []:
             self._move(move)
+
+    def _catch_up_with_workers(self) -> None:
+        if self._worker_mark is not None:
+            self._worker_mark.refuse_if_running()
+            self._take_back_mark()
 
     def _share_threads(self, processes: int) -> None:
         """Leaves this loader its part of the default threads. This fixes the rank."""

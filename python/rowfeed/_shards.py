@@ -31,6 +31,7 @@ class ShardLoader(Loader):
         options: Mapping[str, Any],
     ) -> None:
         seed = integer("seed", options.get("seed", 0), 0, 2**64 - 1)
+        _check_options(options)
         _check_steps(shards, options)
         self._shard = rank
         self._shards = {"world_size": len(shards), "seed": str(seed), "hash": _hash(shards)}
@@ -57,6 +58,9 @@ class ShardLoader(Loader):
             self._check_shards(state.get("shards"))
         super().load_state_dict(state)
 
+    def set_weights(self, weights: Mapping[str, float]) -> None:
+        raise InvalidError("With split_fn a state cannot carry new weights. Leave split_fn out.")
+
     def _move(self, move: int | str) -> None:
         if isinstance(move, str):
             self._handle().follow(move)
@@ -82,6 +86,18 @@ class ShardLoader(Loader):
         if not hasattr(self, "_shard"):
             self._shard, self._shards, state = state[0], state[1], state[2:]
         super().__setstate__(state)
+
+
+def _check_options(options: Mapping[str, Any]) -> None:
+    """These rest on one order over all the data, or give shards steps that no one can even out."""
+    unfit = [name for name in ("global_batch_size", "batching") if options.get(name) is not None]
+    if options.get("on_change", "error") != "error":
+        unfit.append("on_change")
+    if unfit:
+        raise InvalidError(
+            f"{unfit[0]} cannot work with split_fn, under which each rank has data of its own. "
+            "Leave out one of the two."
+        )
 
 
 def _check_steps(shards: Sequence[Dataset | Mix], options: Mapping[str, Any]) -> None:

@@ -49,6 +49,24 @@ class WorkerMark:
         with self._record(os.getpid()) as record:
             _add_move(record, move)
             record["lent"] &= isinstance(move, int)
+            record["running"] = False
+            if isinstance(move, int):
+                record["set_epoch"] = move
+
+    def take_set_epoch(self) -> int | None:
+        """The epoch that was set since the last pass began, for a pass without workers."""
+        with self._record(os.getpid()) as record:
+            epoch: int | None = record.pop("set_epoch", None)
+            return epoch
+
+    def refuse_if_running(self) -> None:
+        with self._record(os.getpid()) as record:
+            if record["running"]:
+                raise InvalidError(
+                    "DataLoader workers are iterating over copies of this loader, and cannot "
+                    "follow it in mid-pass. Do this between passes, or use rf.Loader(workers=n) "
+                    "in place of the DataLoader."
+                )
 
     def refuse_if_lent(self) -> None:
         with self._record(os.getpid()) as record:
@@ -62,22 +80,23 @@ class WorkerMark:
     def take_back(self) -> list[Move]:
         """The moves by which the parent's loader catches up, if workers had the mark."""
         with self._record(os.getpid()) as record:
-            lent, record["lent"] = record["lent"], False
+            lent, record["lent"], record["running"] = record["lent"], False, False
             return list(record["moves"]) if lent else []
 
     # In a worker. All workers of a pass have the same `name` for it.
 
-    def begin(self, name: str, worker: int) -> list[Move]:
-        """The moves that lead to where this pass starts."""
+    def begin(self, name: str, worker: int) -> tuple[list[Move], int | None]:
+        """The moves that lead to where this pass starts, and any epoch that was set for it."""
         with self._record(_parent()) as record:
             passes = record["passes"]
             if name not in passes or worker in passes[name]["begun"]:
                 passes[name] = {key: record[key] for key in ("moves", "version")}
                 passes[name] |= {"begun": [], "finished": []}
+                passes[name]["set_epoch"] = record.pop("set_epoch", None)
             passes[name]["begun"].append(worker)
             record["passes"] = dict(list(passes.items())[-_PASSES_KEPT:])
-            record["lent"] = True
-            return list(passes[name]["moves"])
+            record["lent"] = record["running"] = True
+            return list(passes[name]["moves"]), passes[name]["set_epoch"]
 
     def finish(self, name: str, worker: int, workers: int, next_epoch: int) -> None:
         with self._record(_parent()) as record:
@@ -86,6 +105,7 @@ class WorkerMark:
             this["finished"].append(worker)
             if len(set(this["finished"])) == workers and this["version"] == record["version"]:
                 _add_move(record, next_epoch)
+                record["running"] = False
 
     @contextlib.contextmanager
     def _record(self, parent: int) -> Iterator[dict[str, Any]]:
@@ -94,7 +114,7 @@ class WorkerMark:
             # One write replaces the text, and what is left of a longer one is ignored.
             text = os.pread(self._file, os.fstat(self._file).st_size, 0).decode()
             records = json.JSONDecoder().raw_decode(text or "{}")[0]
-            fresh = {"moves": [], "version": 0, "lent": False, "passes": {}}
+            fresh = {"moves": [], "version": 0, "lent": False, "running": False, "passes": {}}
             yield records.setdefault(str(parent), fresh)
             os.pwrite(self._file, json.dumps(records).encode(), 0)
         finally:
@@ -108,10 +128,11 @@ def _parent() -> int:
 
 
 def _add_move(record: dict[str, Any], move: Move) -> None:
-    """Keeps only what matters: a state, or two epochs in a row, make all before them moot."""
-    last = record["moves"][-1:]
+    """Keeps only what matters: the last state, for its weights too, and the last two epochs."""
+    states = [one for one in record["moves"] if isinstance(one, str)]
+    last = record["moves"][len(states) :][-1:]
     if isinstance(move, str):
         record["moves"] = [move]
     elif last != [move]:
-        record["moves"] = [*last, move]
+        record["moves"] = [*states, *last, move]
     record["version"] += 1

@@ -12,6 +12,7 @@ from rowfeed._errors import Error, InvalidError, InvalidTypeError, TimedOutError
 from rowfeed._ingest import Ingest
 from rowfeed._loader import Loader
 from rowfeed._options import integer, to_path
+from rowfeed._ranks import live_rank
 
 ray = require("ray", "rowfeed.ray", "ray")
 
@@ -22,7 +23,10 @@ _running: dict[str, list[Any]] = {}
 
 
 def shard(ingest: Ingest, name: str, **loader_options: Any) -> Loader:
-    """In a Ray Train worker: its loader of the dataset `name`, which reads its rows directly."""
+    """In a Ray Train worker: its loader of the dataset `name`, which reads its rows directly.
+
+    With a `batching`, the workers of a `TorchTrainer` share its counting pass, so all must call it.
+    """
     if not isinstance(ingest, Ingest):
         raise InvalidTypeError(
             f"shard needs an Ingest, not {type(ingest).__name__}. "
@@ -40,6 +44,8 @@ def shard(ingest: Ingest, name: str, **loader_options: Any) -> Loader:
             "ingest.loader(name, rank=, world_size=)."
         )
     loader = ingest.loader(name, rank=rank, world_size=world_size, **loader_options)
+    if loader.batching is not None and live_rank() == (loader.rank, loader.world_size):
+        require("rowfeed.torch", "rowfeed.ray.shard").measure_together(loader)
     if "LOCAL_WORLD_SIZE" not in os.environ:  # TorchTrainer sets it, and other trainers do not.
         loader._share_threads(context.get_local_world_size())
     return loader

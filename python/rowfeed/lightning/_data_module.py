@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import inspect
+import math
 import os
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -12,19 +14,24 @@ from lightning.pytorch import LightningDataModule, Trainer
 from lightning.pytorch.plugins.precision import Precision
 
 from rowfeed._batch import Batch, map_tensors
+from rowfeed._batching import Budget
 from rowfeed._callers import Watched
+from rowfeed._chain import Data
 from rowfeed._dataset import Dataset
 from rowfeed._errors import InvalidError, InvalidTypeError
 from rowfeed._ingest import Ingest, Role, resolve_roles
-from rowfeed._loader import Loader
-from rowfeed._mix import Mix
+from rowfeed._loader import TRAINING_OPTIONS, Loader
+from rowfeed._options import check_names, integer
 from rowfeed._preprocessor import Preprocessor
+from rowfeed._ranks import given_rank, likely_rank
 from rowfeed.lightning._predictions import PredictLoader
 from rowfeed.lightning._training import TrainLoader, when_loops_are_restored
-from rowfeed.torch._together import gather, open_together
+from rowfeed.torch._together import agree_on, gather, measure_together, open_together
 
 _STAGES = {"fit": "train", "validate": "val", "test": "test", "predict": "predict"}
-_TRAIN_OPTIONS = ("shuffle", "remainder", "min_batch_size", "sample_weights", "epochs")
+_TRAIN_OPTIONS = (*TRAINING_OPTIONS, "shards")
+_RANK_OPTIONS = ("rank", "world_size", "group")
+_DATASET_OPTIONS = list(inspect.signature(Dataset).parameters)[1:]
 _STATE_VERSION = 1
 
 
@@ -34,13 +41,15 @@ class DataModule(Watched, LightningDataModule):
     Checkpoints hold the position in `train` and the fitted preprocessor.
 
     Args:
-        train, val, test, predict: Each a path, a `Dataset` or a `Mix`. `val` and `test` may be a
-            list or a dict of several.
+        train, val, test, predict: Each a path, a `Dataset`, a `Mix` or a `Chain`. `val` and `test`
+            may be a list or a dict of several.
         preprocessor: Fitted on `train` when it is first needed, unless it is fitted already or a
             checkpoint has one. It is applied to every stage.
         config: A `Role` by stage, and "*" for those not named. It wins over `loader_options`.
+        dataset_options: `Dataset`'s arguments, for the stages that are given as paths.
         **loader_options: For every loader; `format` defaults to "torch". `shuffle` (on by default),
-            `remainder`, `min_batch_size`, `sample_weights` and `epochs` are for `train` alone.
+            `remainder`, `min_batch_size`, `sample_weights`, `epochs` and `shards` are for `train`
+            alone.
     """
 
     def __init__(
@@ -51,6 +60,8 @@ class DataModule(Watched, LightningDataModule):
         predict: Any = None,
         preprocessor: Preprocessor | None = None,
         config: Mapping[str, Role] | None = None,
+        *,
+        dataset_options: Mapping[str, Any] | None = None,
         **loader_options: Any,
     ) -> None:
         super().__init__()
@@ -61,6 +72,12 @@ class DataModule(Watched, LightningDataModule):
         self.preprocessor = preprocessor
         given = {"train": train, "val": val, "test": test, "predict": predict}
         self._sources = {name: _parts(name, one) for name, one in given.items() if one is not None}
+        self._dataset_options = dict(dataset_options or {})
+        check_names("dataset_options", self._dataset_options, _DATASET_OPTIONS)
+        self._opened: set[str] = set()  # The stages whose data the ranks have agreed on.
+        self._rank = {
+            key: loader_options.pop(key) for key in _RANK_OPTIONS if key in loader_options
+        }
         self._roles = _roles(config or {}, loader_options, list(self._sources))
         self._train: TrainLoader | None = None
         self._by_hand: Loader | None = None  # The training loader, where there is no trainer.
@@ -156,14 +173,23 @@ class DataModule(Watched, LightningDataModule):
             self._train.close()
         self._train, self._by_hand, self._position = None, None, position
 
-    def _open(self, name: str) -> dict[Any, Dataset | Mix]:
+    def _open(self, name: str) -> dict[Any, Data]:
         if name not in self._sources:
             raise InvalidError(f"The DataModule has no {name} data. Give it {name}=.")
         parts = self._sources[name]
         for key, part in parts.items():
-            if not isinstance(part, Dataset | Mix):
-                parts[key] = Dataset(part) if self.trainer is None else open_together(part)
+            if not isinstance(part, Data):
+                open_paths: Any = Dataset if self.trainer is None else open_together
+                parts[key] = open_paths(part, **self._dataset_options)
+            elif self._is_shared(name) and name not in self._opened:
+                parts[key] = agree_on(part)
+        if self.trainer is not None:
+            self._opened.add(name)
         return parts
+
+    def _is_shared(self, name: str) -> bool:
+        """Whether the trainer's ranks split the stage's rows among them."""
+        return self.trainer is not None and bool(self._roles[name].split) and not self._rank
 
     def _loaders(self, name: str) -> Any:
         loaders: dict[Any, Any] = {
@@ -180,15 +206,19 @@ class DataModule(Watched, LightningDataModule):
         """Then Lightning promises the same batches in every epoch."""
         return bool(getattr(self.trainer, "overfit_batches", 0))
 
-    def _loader(self, name: str, ds: Dataset | Mix) -> Loader:
+    def _loader(self, name: str, ds: Data) -> Loader:
         role = Role(fit=False).over(self._roles[name])
         if self._overfits:
             role = Role(shuffle=False).over(role)
         preprocessor = self._fitted_preprocessor() if role.preprocess else None
         ingest = Ingest({name: ds}, preprocessor, {name: role})
+        ranks = self._rank or ({} if self.trainer is None else _data_rank(self.trainer))
+        options = {} if name == "train" else _in_order(role, ranks)
+        loader = ingest.loader(name, **ranks, **options)
         if self.trainer is None:
-            return ingest.loader(name)
-        loader = ingest.loader(name, **_data_rank(self.trainer))
+            return loader
+        if self._is_shared(name):
+            measure_together(loader)
         launcher = getattr(self.trainer.strategy, "cluster_environment", None)
         if isinstance(launcher, LightningEnvironment) and "LOCAL_WORLD_SIZE" not in os.environ:
             loader._share_threads(self.trainer.num_devices)
@@ -206,7 +236,7 @@ class DataModule(Watched, LightningDataModule):
                 "ckpt_path=, whose checkpoint has the fitted one, or fit it first."
             )
         ds, *more = self._open(name).values()
-        if more or isinstance(ds, Mix):
+        if more or not isinstance(ds, Dataset):
             raise InvalidError(
                 f"The preprocessor is fitted on one dataset, but {name} has several. Fit it first."
             )
@@ -241,7 +271,7 @@ def _parts(stage: str, source: Any) -> dict[Any, Any]:
     for part in parts.values() or [source]:
         paths = part if isinstance(part, list | tuple) and part else [part]
         is_path = all(isinstance(path, str | bytes | os.PathLike) for path in paths)
-        if not is_path and not isinstance(part, Dataset | Mix):
+        if not is_path and not isinstance(part, Data):
             hint = " Combine several datasets with rf.Mix." if len(paths) > 1 else ""
             raise InvalidTypeError(f"{stage} must be a path or a Dataset, not {part!r:.200}.{hint}")
     return parts
@@ -264,6 +294,21 @@ def _roles(
         defaults = {"split": True, "format": "torch", **(options if name == "train" else shared)}
         merged[name] = role.over(Role(**defaults))
     return resolve_roles(given, merged, False)
+
+
+def _in_order(role: Role, ranks: Mapping[str, Any]) -> dict[str, Any]:
+    """Options under which each rank has one run of the rows, as written predictions need."""
+    given = role.loader_options
+    world_size = (
+        (given_rank(*map(ranks.get, _RANK_OPTIONS)) or likely_rank())[1] if role.split else 1
+    )
+    options: dict[str, Any] = {}
+    if given.get("batching") is not None and "shards" not in given:
+        options["shards"] = world_size
+    if given.get("global_batch_size") is not None and not isinstance(given.get("batching"), Budget):
+        share = math.ceil(integer("global_batch_size", given["global_batch_size"], 1) / world_size)
+        options |= {"batch_size": given.get("batch_size") or share, "global_batch_size": None}
+    return options
 
 
 def _data_rank(trainer: Trainer) -> dict[str, int]:

@@ -7,12 +7,14 @@ when the first batch is asked for, and on a resume it mends those that would los
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from lightning.pytorch import Trainer
 
+from rowfeed._errors import InvalidError
 from rowfeed._iteration import Iteration
 from rowfeed._loader import Loader
 from rowfeed._stages import END
@@ -33,6 +35,7 @@ class TrainLoader:
         self._iteration: Iteration | None = None
         self._fetched = 0
         self._processed_before = 0  # The trainer's count when it took the last batch.
+        _accumulate_steps(trainer, loader.accumulation)
 
     def __len__(self) -> int:
         return len(self.loader)
@@ -76,11 +79,20 @@ class TrainLoader:
             for counts in (batches.current, batches.total):
                 counts.ready = counts.started = counts.processed
         epoch_is_over = batches.is_last_batch and self.trainer.current_epoch > self._epoch
-        if epoch_is_over or batches.current.processed == 0:
+        # Where the data has changed, the loader may be in another epoch than it saved.
+        moved = self.loader.epoch - state["loader"]["epoch"] if self.loader.epochs else 0
+        if moved > 0:
+            self._start_afresh(self._epoch + 1)
+        elif moved < 0 and self.loader.steps_left > 0:  # A finished chain has gained links.
+            batches.is_last_batch = False
+            self._reopen(self._epoch)
+            self._follow_loader()
+        elif epoch_is_over or batches.current.processed == 0:
             self._start_afresh(self.trainer.current_epoch)
         else:
             self._reopen(self._epoch)
-            self._follow_new_shape(state["loader"])
+            self._follow_loader()
+            self._warn_of_new_shape(state["loader"])
 
     def close(self) -> None:
         """Stops the threads, and keeps the position."""
@@ -100,6 +112,12 @@ class TrainLoader:
         """Lightning keeps a batch in hand when it does not know how many there are."""
         unlimited = not isinstance(self.trainer.limit_train_batches, int)
         return int(self.loader.epochs is None and unlimited)
+
+    @property
+    def _is_whole(self) -> bool:
+        """Whether the trainer's epoch has all of the loader's batches."""
+        limit = self.trainer.limit_train_batches
+        return limit >= (len(self.loader) if isinstance(limit, int) else 1.0)
 
     def _begin(self) -> bool:
         """Moves the mark to where the trainer is. False if its epoch has no batch left."""
@@ -142,27 +160,54 @@ class TrainLoader:
             counts.ready = counts.started = started
             counts.processed = counts.completed = completed
 
-    def _follow_new_shape(self, saved: Mapping[str, Any]) -> None:
-        """Sets the trainer's count of batches so that its epoch ends when the rows do."""
+    def _follow_loader(self) -> None:
+        """Sets the trainer's count of batches so that its epoch ends when the rows do.
+
+        They part with other ranks, batch sizes or data, and when a state is from within a step.
+        """
         loader, batches = self.loader, self._batches
-        before, now = (saved["world_size"], saved["batch_size"]), loader.state_dict()
-        if before == (now["world_size"], now["batch_size"]) or loader.epochs is None:
-            return
-        done = len(loader)
-        if not batches.is_last_batch:
+        if loader.epochs is None:
+            done = batches.current.processed
+            done -= done % loader.accumulation
+        elif batches.is_last_batch:
+            done = len(loader) if self._is_whole else batches.current.processed
+        else:
             steps = len(loader) // loader.epochs
             done = steps * (loader.epoch % loader.epochs + 1) - loader.steps_left
-            if before[0] * before[1] != now["world_size"] * now["batch_size"]:
-                warnings.warn(
-                    f"The checkpoint is from mid-epoch, with world_size {before[0]} and batch_size "
-                    f"{before[1]}; they are now {now['world_size']} and {now['batch_size']}. The "
-                    "rest of the epoch has each remaining row once, but not in the batches of an "
-                    f"unbroken run. batch_idx goes on from {done}.",
-                    stacklevel=2,
-                )
         shift = done - batches.current.processed
         for stage in _STAGES:
             setattr(batches.current, stage, getattr(batches.current, stage) + shift)
+
+    def _warn_of_new_shape(self, saved: Mapping[str, Any]) -> None:
+        """Only a state without shards has a shape."""
+        loader, batches = self.loader, self._batches
+        if "world_size" not in saved or batches.is_last_batch or loader.epochs is None:
+            return
+        before, now = (
+            (saved["world_size"], saved["batch_size"]),
+            (loader.world_size, loader.batch_size),
+        )
+        if math.prod(before) != loader.world_size * (loader.batch_size or 0):
+            warnings.warn(
+                f"The checkpoint is from mid-epoch, with world_size {before[0]} and batch_size "
+                f"{before[1]}; they are now {now[0]} and {now[1]}. The rest of the epoch has each "
+                "remaining row once, but not in the batches of an unbroken run. batch_idx goes on "
+                f"from {batches.current.processed}.",
+                stacklevel=2,
+            )
+
+
+def _accumulate_steps(trainer: Trainer, batches: int) -> None:
+    """Makes the optimizer's steps the loader's, each of which is so many batches."""
+    given = trainer.accumulate_grad_batches
+    if batches in (1, given) or not trainer.lightning_module.automatic_optimization:
+        return
+    if given != 1 or trainer.strategy.handles_gradient_accumulation:
+        raise InvalidError(
+            f"By global_batch_size and batch_size a step is {batches} batches, but the trainer has "
+            f"accumulate_grad_batches={given}. Set it to {batches}."
+        )
+    trainer.accumulate_grad_batches = batches
 
 
 def when_loops_are_restored(trainer: Trainer, action: Callable[[], None]) -> None:

@@ -1,10 +1,9 @@
-"""A loader under torch's DataLoader. Each worker decodes one run of the rank's steps."""
+"""A loader under torch's DataLoader. Each worker yields a share of the rank's batches."""
 
 from __future__ import annotations
 
 import copy
 import functools
-import json
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -15,6 +14,10 @@ from rowfeed._errors import InvalidTypeError
 from rowfeed._loader import Loader
 from rowfeed._ranks import Rank, check_found_rank, live_rank
 from rowfeed._worker_mark import WorkerMark
+
+# Given a state from after a pass, StatefulDataLoader starts workers only to drop them. A pass so
+# short that they may finish it unasked must not move the mark.
+_PREFETCHED = 8
 
 
 class IterableDataset(Watched, torch.utils.data.IterableDataset[Any]):
@@ -47,12 +50,13 @@ class IterableDataset(Watched, torch.utils.data.IterableDataset[Any]):
         worker = torch.utils.data.get_worker_info()
         if worker is None:
             self.loader._take_back_mark()
-            return _Pass(self.loader)
+            return _Pass(self.loader, self._mark.take_set_epoch())
         # A DataLoader draws a seed for each set of workers, and adds the worker's number.
         name = f"{worker.seed - worker.id}/{self._passes}"
         self._passes += 1
         part = self._part = self._copy_loader()
-        for move in self._mark.begin(name, worker.id):
+        moves, set_epoch = self._mark.begin(name, worker.id)
+        for move in moves:
             part._move(move)
         part._share_threads(worker.num_workers)
         part._split(worker.id, worker.num_workers)
@@ -60,7 +64,7 @@ class IterableDataset(Watched, torch.utils.data.IterableDataset[Any]):
             state, self._loaded = self._loaded, None
             part.load_state_dict(state)
         finish = functools.partial(self._mark.finish, name, worker.id, worker.num_workers)
-        return _Pass(part, finish)
+        return _Pass(part, set_epoch, finish)
 
     def set_epoch(self, epoch: int) -> None:
         """The loader's `set_epoch`. Persistent workers too follow it from their next pass."""
@@ -101,10 +105,15 @@ class _Pass(Iterator[Any]):
 
     After the last batch a loader's state is the next epoch's start. A pass that is resumed from
     there must yield nothing, or one worker would begin that epoch while others finish this one.
+    Only `set_epoch` can ask for that epoch. It is called before StatefulDataLoader, which waits for
+    the iteration, loads the state; so the pass is told of it as `set_epoch`.
     """
 
-    def __init__(self, loader: Loader, on_finish: Callable[[int], None] | None = None) -> None:
+    def __init__(
+        self, loader: Loader, set_epoch: int | None, on_finish: Callable[[int], None] | None = None
+    ) -> None:
         self._loader = loader
+        self._set_epoch = set_epoch
         self._on_finish = on_finish
         self._batches: Iterator[Any] = iter(loader)
         self._end_epoch: int | None = None  # Known from the first `next`, unless it is endless.
@@ -112,8 +121,7 @@ class _Pass(Iterator[Any]):
 
     def __next__(self) -> Any:
         if self._end_epoch is None and self._loader.epochs is not None:
-            start = json.loads(self._loader._handle().save(True))
-            self._end_epoch = start["epoch"] + max(self._loader.epochs - start["epochs_done"], 1)
+            self._end_epoch = self._loader._handle().describe()["end_epoch"]
         try:
             return next(self._batches)
         finally:
@@ -124,7 +132,15 @@ class _Pass(Iterator[Any]):
         return {"exhausted": self._is_exhausted()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        loader = self._loader
+        following = loader._handle().describe()["end_epoch"]
         if state["exhausted"]:
+            following = loader.state_dict()["epoch"]
+        if self._set_epoch == following:
+            loader.set_epoch(following)
+            if len(loader) <= _PREFETCHED:
+                self._on_finish = None
+        elif state["exhausted"]:
             self._exhausted, self._batches = True, iter(())
             self._finish()
 

@@ -201,6 +201,75 @@ def test_stateful_data_loader_resumes_at_every_step(make, workers, persistent, b
         assert rest == [batch for batch, _ in unbroken[index + 1 :]], index
 
 
+@pytest.mark.parametrize(("workers", "shards"), [(0, None), (2, None), (3, 2)])
+def test_a_state_from_the_last_step_then_set_epoch_gives_that_epoch(make, workers, shards):
+    saved = wrap(make(8, shards=shards), workers, StatefulDataLoader)
+    *_, state = (saved.state_dict() for _ in saved)
+    batches = wrap(make(8, shards=shards), workers, StatefulDataLoader)
+    batches.load_state_dict(state)
+    batches.dataset.set_epoch(1)
+    for epoch in (1, 2):
+        assert sorted(ids(batches)) == epoch_of(make(8, shards=shards), epoch)
+
+
+@pytest.mark.parametrize("kind", ["accumulation", "chain", "pack", "budget", "groups"])
+def test_with_shards_workers_keep_the_loaders_order(write, kind):
+    rows = range(90)
+    ds = rf.Dataset(write({"id": rows, "tokens": [[i] * (1 + i % 7) for i in rows]}))
+    options = {
+        "accumulation": {"batch_size": 2, "global_batch_size": 8, "epochs": 2},
+        "chain": {"global_batch_size": 8},
+        "pack": {"global_batch_size": 4, "batching": rf.Pack("tokens", 9)},
+        "budget": {"batching": rf.Budget("len(tokens)", 20)},
+        "groups": {"global_batch_size": 4, "batching": rf.Groups("len(tokens) > 2")},
+    }[kind]
+    if kind == "chain":
+        ds = rf.Chain({"a": ds.where("id < 29"), "b": ds.where("id >= 29")})
+
+    def fresh():
+        return rf.Loader(ds, shuffle=True, rank=1, world_size=2, format="torch", **options)
+
+    alone, resumed = fresh(), fresh()
+    alone.skip(2)
+    resumed.load_state_dict(alone.state_dict())
+    batches = wrap(resumed, 3, persistent_workers=True)
+    for _ in range(2):
+        assert ids(batches) == ids(alone)
+
+    first, second = (wrap(fresh(), 3, StatefulDataLoader) for _ in range(2))
+    before = ids(itertools.islice(first, 5))
+    second.load_state_dict(first.state_dict())
+    assert before + ids(second) == ids(fresh())
+
+
+def test_workers_follow_weights_that_are_set_between_passes(make):
+    ds = make().dataset
+    mix = rf.Mix({"a": ds.where("id < 100"), "b": ds.where("id >= 100")}, rows=96)
+    alone, loader = (rf.Loader(mix, global_batch_size=4, shuffle=True) for _ in range(2))
+    batches = wrap(loader, 2, persistent_workers=True)
+    assert ids(batches) == ids(alone)
+    for one in (alone, loader):
+        one.set_weights({"a": 5, "b": 1})
+    for _ in range(3):
+        assert ids(batches) == ids(alone)
+    next(iter(batches))
+    with pytest.raises(rf.Error, match="between passes"):
+        loader.set_weights({"a": 1, "b": 1})
+
+
+def test_workers_finish_an_epoch_whose_data_has_grown(numbered):
+    def fresh(*sizes):
+        ds = rf.Dataset(numbered(*sizes))
+        return rf.Loader(ds, global_batch_size=8, shuffle=True, on_change="continue")
+
+    first = fresh(50)
+    before = ids(itertools.islice(first, 2))
+    batches = wrap(fresh(50, 30), 2)
+    batches.dataset.load_state_dict(first.state_dict())
+    assert sorted(itertools.chain(*before, *ids(batches))) == list(range(50))
+    assert sorted(itertools.chain(*ids(batches))) == list(range(80))
+
+
 def test_a_workers_state_fits_only_the_same_shape(make, failing_workers):
     batches = wrap(make(), 2, StatefulDataLoader)
     next(iter(batches))
