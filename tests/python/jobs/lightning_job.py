@@ -41,7 +41,7 @@ class Model(lightning.LightningModule):
         return torch.optim.SGD(self.parameters(), 0.1)
 
 
-def run(name, stage, *callbacks, train="data", **arguments):
+def run(name, stage, *callbacks, train="data", options=None, **arguments):
     lightning.seed_everything(0)
     trainer = lightning.Trainer(
         accelerator="cpu",
@@ -60,7 +60,7 @@ def run(name, stage, *callbacks, train="data", **arguments):
         predict=FOLDER / "data",
         preprocessor=rf.Preprocessor({"x": "standardize(id)"}),
         config={"predict": rf.Role(remainder="pad")},
-        batch_size=8,
+        **options or {"batch_size": 8},
     )
     model = Model()
     getattr(trainer, stage)(model, datamodule=data, **arguments)
@@ -78,4 +78,9 @@ if __name__ == "__main__":
     run("validate", "validate", **trained)
     run("test", "test", **trained)
     run("predict", "predict", PredictionWriter(FOLDER / "out", ["id"]), **trained)
+    for name, batching in [("steps", None), ("groups", rf.Groups("id % 4 = 0"))]:
+        options = {"batch_size": 2, "global_batch_size": 8, "batching": batching}
+        run(name, "fit", options=options)
+        writer = PredictionWriter(FOLDER / f"{name}-out", ["id"])
+        run("predict", "predict", writer, options=options, **trained)
     torch.distributed.barrier()

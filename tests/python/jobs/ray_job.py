@@ -35,7 +35,7 @@ def work(config):
     """Each rank's checkpoint has the rows it has seen, as its part of a model would."""
     context = ray.train.get_context()
     rank, size = context.get_world_rank(), context.get_world_size()
-    loader = rowfeed.ray.shard(config["ingest"], "train", batch_size=10)
+    loader = rowfeed.ray.shard(config["ingest"], "train", global_batch_size=20)
     step, seen = 0, []
     if checkpoint := ray.train.get_checkpoint():
         with checkpoint.as_directory() as folder:

@@ -84,6 +84,10 @@ def test_all_stages_on_two_processes(numbered, tmp_path):
     out, x = pq.read_table(tmp_path / "out").to_pydict(), np.arange(101)
     assert list(out) == ["id", "standardized", "score"] and out["id"] == x.tolist()
     assert np.allclose(out["standardized"], (x - x.mean()) / x.std(), atol=1e-5)
+    for name in ("steps", "groups"):
+        seen = [row for one in results(name) for batch in one["seen"] for row in batch]
+        assert sorted(seen) == sorted([*range(101)] * 2)
+        assert pq.read_table(tmp_path / f"{name}-out")["id"].to_pylist() == x.tolist()
 
 
 def test_options_go_to_their_stages(numbered):

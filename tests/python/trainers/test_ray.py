@@ -46,7 +46,7 @@ def test_each_row_is_seen_once_through_two_restarts(folder, report):
     """Two workers fail, are restarted by Ray, and fail again. One then finishes the epoch."""
     assert report["two workers"].startswith("WorkerGroupError")
     workers = [json.loads(path.read_text()) for path in folder.glob("worker-*.json")]
-    assert [(one["start"], one["end"]) for one in workers] == [(6, 20)]
+    assert [(one["start"], one["end"]) for one in workers] == [(6, 13)]
     seen = sorted(row for one in workers for row in one["seen"])
     assert seen == [[row, row / (ROWS - 1)] for row in range(ROWS)]
     assert [one["val"] for one in workers] == [[list(range(140, 147))]]
