@@ -60,11 +60,11 @@ def write(
     else:
         write_share()
     place = path if arguments["store"] else os.path.abspath(local_folder(path))
-    written = _Written(
-        to_files(place, storage_options=options.get("storage_options")), len(dataset)
-    )
-    if _has_succeeded(written._source):
-        written._wait_and_open()
+    files = to_files(place, storage_options=options.get("storage_options"))
+    if not _has_succeeded(files):
+        return _Unfinished(files, len(dataset))
+    written = Dataset._from_files(files)
+    _check_rows(written, len(dataset))
     return written
 
 
@@ -81,10 +81,31 @@ def _has_succeeded(files: Files) -> bool:
     return bool(store.list(flag)) if store else os.path.exists(flag)
 
 
-class _Written(Dataset):
-    """A folder that other ranks may still be writing. Its first use waits for them.
+def _wait_for_success(files: Files) -> None:
+    start, warned = time.monotonic(), False
+    while not _has_succeeded(files):
+        waited = time.monotonic() - start
+        lack = "The written folder has no _SUCCESS, since some rank has not finished ds.write."
+        if waited > _PATIENT_SECONDS:
+            raise TimedOutError(f"{lack} Every rank must call it, with the same run_id.")
+        if waited > _QUIET_SECONDS and not warned:
+            warn(f"{lack} Waiting for it. To write from one rank, pass rank=0, world_size=1.")
+            warned = True
+        time.sleep(min(0.01 + waited / 10, 2))
 
-    So ranks that have no process group may also run one after another. Then it is a plain Dataset.
+
+def _check_rows(written: Dataset, rows: int) -> None:
+    if len(written) != rows:
+        warn(
+            f"{rows:,} rows were written, but the folder holds {len(written):,}. It has other "
+            "Parquet files too, or the ranks wrote different datasets."
+        )
+
+
+class _Unfinished(Dataset):
+    """A folder that other ranks are still writing. Its first use waits for them.
+
+    So ranks that have no process group may also run one after another.
     """
 
     _source: Files
@@ -95,28 +116,11 @@ class _Written(Dataset):
     def __getattr__(self, name: str) -> Any:
         if name not in ("_handle", "_root"):
             raise AttributeError(f"'Dataset' object has no attribute {name!r}")
-        self._wait_and_open()
+        _wait_for_success(self._source)
+        self._open(self._source)
+        _check_rows(self, self._rows)
         return getattr(self, name)
 
     def __repr__(self) -> str:
-        return "<rowfeed.Dataset whose first use waits for the ranks that are writing it>"
-
-    def _wait_and_open(self) -> None:
-        start, warned = time.monotonic(), False
-        while not _has_succeeded(self._source):
-            waited = time.monotonic() - start
-            lack = "The written folder has no _SUCCESS, since some rank has not finished ds.write."
-            if waited > _PATIENT_SECONDS:
-                raise TimedOutError(f"{lack} Every rank must call it, with the same run_id.")
-            if waited > _QUIET_SECONDS and not warned:
-                warn(f"{lack} Waiting for it. To write from one rank, pass rank=0, world_size=1.")
-                warned = True
-            time.sleep(min(0.01 + waited / 10, 2))
-        self._open(self._source)
-        if len(self) != self._rows:
-            warn(
-                f"{self._rows:,} rows were written, but the folder holds {len(self):,}. It has "
-                "other Parquet files too, or the ranks wrote different datasets."
-            )
-        del self._rows
-        self.__class__ = Dataset  # type: ignore[assignment]
+        is_open = "_handle" in vars(self)
+        return super().__repr__() if is_open else "<rowfeed.Dataset that other ranks are writing>"
