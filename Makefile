@@ -77,6 +77,7 @@ build/torchvision/installed.ok: | $(VENV)/pip.ok
 
 IMAGE_PEERS := $(VENV)/group-image-peers.ok build/torchvision/installed.ok
 bench: $(if $(filter images,$(or $(ARGS),images)),$(IMAGE_PEERS))
+bench: $(if $(filter tokenize,$(or $(ARGS),tokenize)),$(VENV)/group-text-peers.ok)
 bench: $(VENV)/group-bench.ok build ## Compare with other loaders; ARGS="clicks wide" picks some
 	@ninja -C build/release --quiet $(patsubst bench/%.c,bench_%,$(wildcard bench/*.c))
 	$(PY) bench/run.py $(BENCH_DATA) --json build/bench.json $(ARGS)

@@ -251,8 +251,8 @@ class _Gigatoken:
     def encode(self, texts: list[str]) -> Jagged:
         if not texts:
             return _join_arrays([])
-        rows = self._tokenizer.encode_batch(texts, parallel=False).layout
-        values, offsets = rows.content.data, rows.offsets.data
+        rows = self._tokenizer.encode_batch(texts).layout
+        values, offsets = rows.content.data.view(np.int32), rows.offsets.data
         if added := len(self._prefix) + len(self._suffix):
             edges = np.column_stack([offsets[:-1], offsets[1:]])
             places = np.repeat(edges, [len(self._prefix), len(self._suffix)], axis=1)

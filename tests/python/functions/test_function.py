@@ -317,3 +317,28 @@ def test_python_exits_while_functions_run(numbered, run_python):
         numbered(100),
     )
     assert (result.stdout, result.stderr) == ("[0 1 2 3]\n", "")
+
+
+def test_writing_splitting_and_joining(numbered, tmp_path):
+    ds = rf.Dataset(numbered(20), functions={"f": rf.Function(double, "int64")})
+    ds = ds.select({"id": "id", "y": "f(id)"})
+    assert ds.write(tmp_path / "out")[:].y.tolist() == double(range(20))
+    parts = ds.split({"a": 0.5, "b": 0.5}, by="f(id)")
+    assert sorted(y for part in parts.values() for y in part[:].y) == double(range(20))
+    other = ds.select({"key": "y", "half": "id"})
+    joined = ds.join(other, "y", "key").select({"z": "f(half)"})
+    assert joined[:].z.tolist() == double(range(20))
+
+
+def test_readers_refuse_functions_and_feed_workers(numbered):
+    from rowfeed.flight import Server
+
+    functions = {"f": rf.Function(double, "int64")}
+    with Server(numbered(20), port=0) as server:
+        ds = rf.Dataset("000.parquet", readers=[server.address])
+        with pytest.raises(rf.Error, match="Readers never run a client's code"):
+            ds.select({"y": "f(id)"}, functions=functions)
+        with pytest.raises(rf.Error, match="Readers never run a client's code"):
+            rf.Dataset("000.parquet", functions=functions, readers=[server.address])
+        loader = rf.Loader(ds, 10, transform=lambda batch: double(batch.id.tolist()), workers=2)
+        assert list(loader) == [double(range(10)), double(range(10, 20))]
