@@ -34,6 +34,10 @@ class Watched:
                 on_type_check(self, asker)
             return type(self)
 
+        @__class__.setter
+        def __class__(self, kind):
+            vars(object)["__class__"].__set__(self, kind)
+
     def _notice_caller(self) -> None:
         if "accelerate" in sys.modules:
             from rowfeed._unadapted import on_use
