@@ -49,6 +49,7 @@ typedef struct rf_function {
     int mapped;
     /* A null argument gives a null. If the function is mapped, `out` comes with those marked. */
     bool passes_nulls;
+    bool never_fails; /* If all but one argument are constant. See expr/pushdown.h. */
     bool keeps_rows;  /* It is not computed ahead when its arguments are constants. */
     bool expensive;   /* See rf_program_is_expensive. */
     bool spans_batch; /* A row's result depends on the call's other rows. */

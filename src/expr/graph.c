@@ -179,7 +179,7 @@ rf_status rf_graph_add(rf_graph *graph, const rf_expr_node *like, const rf_expr_
         rf_expr_node *kept = keep(graph, (part){&fresh, sizeof fresh}, &failed);
         if (failed)
             return rf_out_of_memory(error);
-        if (kept->function && kept->function->prepare)
+        if (kept->function && kept->function->prepare && !kept->prepared)
             RF_TRY(kept->function->prepare(kept, &graph->arena, error));
         graph->nodes[graph->count++] = *slot = kept;
         graph->draw_count += kept->draw_salt != 0;

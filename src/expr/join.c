@@ -135,7 +135,8 @@ void rf_join_table_init(rf_join_table *table, void (*destroy)(rf_join_table *))
 {
     table->references = 1;
     table->destroy = destroy;
-    table->find = (rf_function){"the joined row", .run = run_find, .mapped = 1};
+    table->find =
+        (rf_function){"the joined row", .run = run_find, .mapped = 1, .never_fails = true};
     table->gather = (rf_function){"the joined column", .run = run_gather, .mapped = 1};
 }
 

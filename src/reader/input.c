@@ -49,3 +49,25 @@ uint64_t rf_input_draw_seed(const rf_input *input, int64_t epoch)
 {
     return rf_derive(input->options.draw_seed, (uint64_t)epoch);
 }
+
+rf_status rf_input_read(const rf_input *input, rf_scan *scan, int32_t column, rf_rows rows,
+                        rf_column *out, rf_error *error)
+{
+    enum { STEP_BYTES = 128 << 10, MOST_STEP_ROWS = 2048 }; /* A step stays in the cache. */
+    if (!input->pushdown || !rf_pushdown_changes(input->pushdown, column))
+        return rf_scan_read(scan, column, rows, out, error);
+    const int64_t step =
+        rf_clamp(STEP_BYTES / input->costs->column_bytes[column], 1, MOST_STEP_ROWS);
+    rf_column decoded;
+    rf_status status = rf_column_init(
+        &decoded, rf_dataset_source_type(input->dataset)->fields[column].type, error);
+    for (int64_t done = 0; status == RF_OK && done < rows.count; done += step) {
+        const rf_rows part = {rows.block, rows.first + done, rf_min(step, rows.count - done)};
+        rf_column_clear(&decoded);
+        status = rf_scan_read(scan, column, part, &decoded, error);
+        if (status == RF_OK)
+            status = rf_pushdown_run(input->pushdown, column, &decoded, out, error);
+    }
+    rf_column_free(&decoded);
+    return status;
+}

@@ -3,6 +3,8 @@
 #define RF_READER_INPUT_H
 
 #include "dataset/compute.h"
+#include "dataset/scan.h"
+#include "expr/pushdown.h"
 #include "sampler/batching.h"
 #include "sampler/order.h"
 
@@ -48,7 +50,8 @@ typedef struct rf_input {
     rf_order order;
     int64_t unit_bytes; /* Before or after the program, whichever is more. */
     rf_computation computation;
-    uint64_t program_key;             /* Equal for inputs whose rows can be computed together. */
+    const rf_pushdown *pushdown; /* If set, what readers do to give the computation its inputs. */
+    uint64_t program_key;        /* Equal for inputs whose rows can be computed together. */
     _Atomic(struct rf_input *) sized; /* The same with sizes, once they have been needed. */
     _Atomic(rf_dataset *) loaded;     /* The rows in memory, once an order has needed them so. */
 } rf_input;
@@ -75,6 +78,10 @@ static inline bool rf_is_scattered(const rf_input_options *options)
     return options->loader->shuffle == RF_SHUFFLE_GLOBAL || options->weight_starts ||
            options->weights_column;
 }
+
+/* As rf_scan_read, but of an input of the computation. */
+rf_status rf_input_read(const rf_input *input, rf_scan *scan, int32_t column, rf_rows rows,
+                        rf_column *out, rf_error *error);
 
 /* 0 if a cluster's rows keep their order. */
 uint64_t rf_input_cluster_key(const rf_input *input, int64_t epoch);

@@ -6,6 +6,7 @@
 #include "base/map.h"
 #include "base/random.h"
 #include "reader/defaults.h"
+#include "reader/reader.h"
 #include "reader/sizes.h"
 #include "sampler/split.h"
 
@@ -207,6 +208,19 @@ static rf_status complete_order(rf_input *input, rf_error *error)
     return RF_OK;
 }
 
+/* The order is settled by now, so it does not depend on this. */
+static rf_status push_down(rf_input *input, rf_error *error)
+{
+    rf_program *rest;
+    RF_TRY(rf_program_push_down(input->computation.program, input->costs->column_bytes,
+                                &input->pushdown, &rest, error));
+    if (rest) {
+        rf_program_release(input->computation.program);
+        input->computation.program = rest;
+    }
+    return RF_OK;
+}
+
 static rf_status set_program(rf_input *input, rf_error *error)
 {
     const rf_input_options *options = &input->options;
@@ -215,7 +229,9 @@ static rf_status set_program(rf_input *input, rf_error *error)
     rf_program_release(batch_stage);
     input->computation =
         (rf_computation){row_stage, options->type, options->dense, .skips = options->skips};
-    input->program_key = rf_program_local_key(row_stage);
+    if (rf_shuffles_windows(input))
+        RF_TRY(push_down(input, error));
+    input->program_key = rf_program_local_key(input->computation.program);
     const double rows = (double)input->blocks.starts[input->blocks.count];
     const double units = (double)rf_max(1, rf_order_size(&input->order));
     const double output_bytes = rows / units * (double)input->costs->output_bytes;

@@ -91,10 +91,15 @@ void rf_reader_close(rf_reader *reader)
     rf_free(reader);
 }
 
+bool rf_shuffles_windows(const rf_input *input)
+{
+    return input->order.shuffle != RF_SHUFFLE_NONE && choose_kind(input) == &rf_window_reader;
+}
+
 const rf_type *rf_gathered_type(const rf_input *input)
 {
     return rf_gathers_outputs(input) ? input->options.packed
-                                     : rf_dataset_source_type(input->dataset);
+                                     : rf_program_input_type(input->computation.program);
 }
 
 /* ---- Windows ---- */

@@ -103,6 +103,8 @@ rf_status rf_reader_open(rf_executor *executor, const rf_input *input, int64_t s
 /* No task of it may run. */
 void rf_reader_close(rf_reader *reader);
 
+/* Whether its readers shuffle windows, and so gain from a pushdown. */
+bool rf_shuffles_windows(const rf_input *input);
 /* The type of the rows that readers of this input gather. */
 const rf_type *rf_gathered_type(const rf_input *input);
 /* Whether those are outputs already, and not source columns. */

@@ -103,7 +103,7 @@ static rf_status read_or_lose(const column_task *task, int32_t column, int64_t f
     rf_column part;
     rf_status status = rf_column_init(&part, out->type, error);
     if (status == RF_OK)
-        status = rf_scan_read(task->read->read.queue->scan, column, rows, &part, error);
+        status = rf_input_read(input, task->read->read.queue->scan, column, rows, &part, error);
     if (status == RF_OK)
         status = rf_column_append(out, &part, 0, rows.count, error);
     else if (rf_skip_unreadable(input->options.skips, input->dataset, rows, error) == RF_OK)
@@ -127,7 +127,8 @@ static rf_status read_segments(const column_task *task, int32_t column, int64_t 
         else if (skips)
             RF_TRY(read_or_lose(task, column, first, rows, out, error));
         else
-            RF_TRY(rf_scan_read(task->read->read.queue->scan, column, rows, out, error));
+            RF_TRY(rf_input_read(window->held.reader->input, task->read->read.queue->scan, column,
+                                 rows, out, error));
         first += rows.count;
     }
     return RF_OK;
@@ -566,8 +567,10 @@ static rf_status open_reader(rf_reader *reader, rf_error *error)
 {
     window_reader *self = (window_reader *)reader;
     const rf_input *input = reader->input;
-    RF_TRY(rf_shuffle_layout_init(&self->layout, rf_dataset_source_type(input->dataset),
-                                  input->costs->column_bytes, input->costs->seems_narrow,
+    const int64_t *bytes =
+        input->pushdown ? rf_pushdown_bytes(input->pushdown) : input->costs->column_bytes;
+    RF_TRY(rf_shuffle_layout_init(&self->layout, rf_gathered_type(input), bytes,
+                                  input->costs->seems_narrow,
                                   input->order.shuffle != RF_SHUFFLE_NONE, error));
     self->chunk_rows = self->layout.chunk_rows;
     return rf_streams_init(&self->streams, reader, error);

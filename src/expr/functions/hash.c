@@ -16,6 +16,14 @@ static rf_status emit_step(rf_bind_context *context, rf_bound_expr x, rf_bound_e
     if (rf_is_float(type) || type->kind == RF_DECIMAL || type->kind == RF_STRUCT)
         return rf_refuse(context, &x, "integers or strings");
     rf_bind_context step = *context;
+    if (rf_holds_bytes(type)) { /* A step of its own, which all hashes of a string share. */
+        step.function = rf_find_function("a string's key");
+        step.args = &x;
+        step.count = 1;
+        RF_TRY(rf_emit_mapped(&step, rf_type_of(RF_INT64), NULL, 0));
+        x.node = step.result.node;
+        step.function = context->function;
+    }
     step.args = (rf_bound_expr[]){x, *state};
     step.count = state->node ? 2 : 1;
     RF_TRY(rf_emit_mapped(&step, rf_type_of(RF_INT64), &buckets, sizeof buckets));
@@ -48,8 +56,11 @@ static rf_status bind_hash(rf_bind_context *context)
     return emit_step(context, x, &context->result, buckets);
 }
 
-static void hash_bytes(const rf_column *x, uint64_t *keys)
+static rf_status run_string_key(const rf_call *call, rf_column *out, rf_error *error)
 {
+    RF_TRY(rf_make_values(out, call->rows, error));
+    uint64_t *keys = (uint64_t *)out->values.data;
+    const rf_column *x = call->args[0];
     const int64_t *offsets = x->offsets.int64s, width = x->type->width;
     const uint8_t *bytes = x->values.data;
     for (int64_t row = 0, at = 0, rows = x->length; row < rows; row++) {
@@ -58,6 +69,7 @@ static void hash_bytes(const rf_column *x, uint64_t *keys)
             fnv1a = (fnv1a ^ bytes[at]) * UINT64_C(0x100000001b3);
         keys[row] = fnv1a;
     }
+    return RF_OK;
 }
 
 static rf_status run_hash(const rf_call *call, rf_column *out, rf_error *error)
@@ -69,9 +81,7 @@ static rf_status run_hash(const rf_call *call, rf_column *out, rf_error *error)
     RF_TRY(rf_make_values(out, rows, error));
     uint64_t *ids = (uint64_t *)out->values.data;
     const uint64_t *keys = ids;
-    if (rf_holds_bytes(x->type))
-        hash_bytes(x, ids);
-    else if (x->type->width < 8)
+    if (x->type->width < 8)
         rf_convert_numbers(rf_storage_kind(x->type), x->values.data, NULL, x->length, RF_INT64,
                            ids);
     else
@@ -90,5 +100,7 @@ static rf_status run_hash(const rf_call *call, rf_column *out, rf_error *error)
 
 const rf_function rf_hash_functions[] = {
     {"hash", {"x...", "buckets", "seed=0"}, bind_hash, run_hash, 2, .passes_nulls = true},
+    {"a string's key", .run = run_string_key, .mapped = 1, .passes_nulls = true,
+     .never_fails = true},
     {0},
 };

@@ -416,8 +416,9 @@ static rf_status run_flatten(const rf_call *call, rf_column *out, rf_error *erro
 }
 
 const rf_function rf_list_functions[] = {
-    {"len", {"x"}, bind_len, .run = run_len},
-    {"length of text", .run = run_text_length, .mapped = 1, .passes_nulls = true},
+    {"len", {"x"}, bind_len, .run = run_len, .never_fails = true},
+    {"length of text", .run = run_text_length, .mapped = 1, .passes_nulls = true,
+     .never_fails = true},
     {"first", {"x", "n"}, bind_cut, run_cut, .variant = FIRST},
     {"last", {"x", "n"}, bind_cut, run_cut, .variant = LAST},
     {"drop_last", {"x", "n"}, bind_cut, run_cut, .variant = DROP_LAST},

@@ -154,7 +154,8 @@ static rf_status run_is_null(const rf_call *call, rf_column *out, rf_error *erro
 
 /* The variant is the orderings that make it true. */
 #define COMPARISON(orderings)                                                                      \
-    bind_comparison, run_comparison, 2, .passes_nulls = true, .variant = (orderings)
+    bind_comparison, run_comparison, 2, .passes_nulls = true, .never_fails = true,                 \
+        .variant = (orderings)
 
 const rf_function rf_logic_functions[] = {
     {"=", {0}, COMPARISON(RF_EQUAL), .loops = &equal},
@@ -167,6 +168,6 @@ const rf_function rf_logic_functions[] = {
     {"and", {0}, bind_connective, run_connective, 2, .variant = false},
     {"or", {0}, bind_connective, run_connective, 2, .variant = true},
     {"not", {0}, bind_connective, run_not, 1, .passes_nulls = true},
-    {"is null", {0}, bind_is_null, .run = run_is_null},
+    {"is null", {0}, bind_is_null, .run = run_is_null, .never_fails = true},
     {0},
 };

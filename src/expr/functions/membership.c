@@ -69,7 +69,20 @@ static rf_status run_index_of(const rf_call *call, rf_column *out, rf_error *err
 }
 
 const rf_function rf_membership_functions[] = {
-    {"in", {0}, bind_in, run_in, 1, .passes_nulls = true, .prepare = prepare_members},
-    {"index_of", {"x", "table"}, bind_index_of, run_index_of, 1, .prepare = prepare_members},
+    {"in",
+     {0},
+     bind_in,
+     run_in,
+     1,
+     .passes_nulls = true,
+     .prepare = prepare_members,
+     .never_fails = true},
+    {"index_of",
+     {"x", "table"},
+     bind_index_of,
+     run_index_of,
+     1,
+     .prepare = prepare_members,
+     .never_fails = true},
     {0},
 };

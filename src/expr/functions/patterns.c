@@ -78,7 +78,8 @@ static rf_status bind_ilike(rf_bind_context *context)
     return rf_apply(context, "like", context->args, context->count, &context->result);
 }
 
-#define TEST(kind) bind_test, run_test, 2, .passes_nulls = true, .variant = (kind)
+#define TEST(kind)                                                                                 \
+    bind_test, run_test, 2, .passes_nulls = true, .never_fails = true, .variant = (kind)
 
 const rf_function rf_pattern_functions[] = {
     {"starts_with", {"s", "prefix"}, TEST(STARTS)},

@@ -279,10 +279,10 @@ static rf_status run_bin(const rf_call *call, rf_column *out, rf_error *error)
 }
 
 const rf_function rf_reducing_functions[] = {
-    {"max", {"x"}, bind_reduction, run_reduction, .variant = MAX},
-    {"min", {"x"}, bind_reduction, run_reduction, .variant = MIN},
+    {"max", {"x"}, bind_reduction, run_reduction, .variant = MAX, .never_fails = true},
+    {"min", {"x"}, bind_reduction, run_reduction, .variant = MIN, .never_fails = true},
     {"sum", {"x"}, bind_reduction, run_reduction, .variant = SUM},
-    {"list_avg", {"x"}, bind_reduction, run_reduction, .variant = MEAN},
+    {"list_avg", {"x"}, bind_reduction, run_reduction, .variant = MEAN, .never_fails = true},
     {"bin", {"x", "weight", "bins", "width", "shift=0", "combine='sum'"}, bind_bin, .run = run_bin},
     {0},
 };

@@ -264,7 +264,7 @@ const rf_function rf_shaping_functions[] = {
     {"fill_null", {"x", "v"}, bind_fill_null, run_fill_null, .mapped = 2},
     {"fill null lists", .run = run_fill_null},
     {"each row", .run = run_each_row, .keeps_rows = true},
-    {"the field", .run = run_field, .mapped = 1, .passes_nulls = true},
+    {"the field", .run = run_field, .mapped = 1, .passes_nulls = true, .never_fails = true},
     {"a list", .bind = bind_list},
     {0},
 };

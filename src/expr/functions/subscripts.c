@@ -271,9 +271,9 @@ const rf_function rf_subscript_functions[] = {
     {"a subscript", .bind = bind_subscript},
     {"contains", {"x", "v"}, .bind = bind_contains},
     {"is in", .bind = bind_is_in},
-    {"the item", .run = run_search, .variant = INDEX},
-    {"the value", .run = run_search, .variant = KEY},
+    {"the item", .run = run_search, .variant = INDEX, .never_fails = true},
+    {"the value", .run = run_search, .variant = KEY, .never_fails = true},
     {"the inner value", .run = run_inner_maps, .variant = KEY},
-    {"has item", .run = run_search, .variant = MEMBER},
+    {"has item", .run = run_search, .variant = MEMBER, .never_fails = true},
     {0},
 };

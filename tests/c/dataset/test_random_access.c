@@ -267,6 +267,23 @@ static void damage_anywhere_in_a_cache_is_repaired(void **state)
     rf_dataset_close(dataset);
 }
 
+static rf_status join_to_itself(const rf_dataset *dataset, rf_error *error)
+{
+    const rf_work alone = {.threads = 1};
+    const int64_t rows[] = {59, 0, 30};
+    rf_dataset *joined;
+    struct ArrowArray array;
+    RF_TRY(rf_dataset_join(dataset, dataset, "id + 1", "id", "next", &alone, &joined, error));
+    const rf_status status =
+        rf_dataset_take(joined, rows, 3, RF_LAYOUT_ARROW, &alone, &array, error);
+    if (status == RF_OK) {
+        assert_int_equal(array.children[array.n_children - 1]->null_count, 1);
+        array.release(&array);
+    }
+    rf_dataset_close(joined);
+    return status;
+}
+
 static rf_status use_everything(const rf_dataset *dataset, rf_error *error)
 {
     const rf_work alone = {.threads = 1};
@@ -277,6 +294,7 @@ static rf_status use_everything(const rf_dataset *dataset, rf_error *error)
     RF_TRY(rf_dataset_take(dataset, rows, ASKED, RF_LAYOUT_DENSE, &alone, &array, error));
     array.release(&array);
     RF_TRY(find_id(dataset, 3, &row, error));
+    RF_TRY(join_to_itself(dataset, error));
     RF_TRY(rf_dataset_load(dataset, &alone, NULL, &made, error));
     rf_dataset_close(made);
     RF_TRY(rf_dataset_cache(dataset, folder, &alone, &made, error));
