@@ -1,6 +1,6 @@
 /* A cache of columns of most shapes. Whatever opens must keep the invariants of columns. */
+#include "../tests/c/column_checks.h"
 #include "base/crc.h"
-#include "column_checks.h"
 #include "dataset/internal.h"
 #include "dataset/memory/cache_layout.h"
 #include "dataset/memory/memory_table.h"

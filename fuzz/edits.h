@@ -7,8 +7,8 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#include "folders.h"
-#include "recipes.h"
+#include "../tests/c/folders.h"
+#include "../tests/c/recipes.h"
 
 int LLVMFuzzerInitialize(int *count, char ***arguments);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
