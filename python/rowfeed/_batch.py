@@ -23,10 +23,16 @@ def is_tensor(value: object) -> bool:
     return torch is not None and isinstance(value, torch.Tensor)
 
 
+_TEXT_TYPES = frozenset({str, bytes, type(None)})
+
+
 def map_tensors(
     function: Callable[[Any], Any], value: Any, others: Callable[[Any], Any] | None = None
 ) -> Any:
-    """A copy of `value` with `function` applied to each tensor in it, and `others` to the rest."""
+    """A copy of `value` with `function` applied to each tensor in it, and `others` to the rest.
+
+    A `PackedSequence`'s `batch_sizes` is left alone, since torch needs it on the host.
+    """
     if is_tensor(value):
         return function(value)
     visit = functools.partial(map_tensors, function, others=others)
@@ -40,8 +46,10 @@ def map_tensors(
     if isinstance(value, dict):
         return {name: visit(item) for name, item in value.items()}
     if isinstance(value, tuple) and hasattr(value, "_make"):
-        return value._make(map(visit, value))
-    is_text_column = type(value) is list and value and isinstance(value[0], str | bytes | None)
+        rnn = sys.modules.get("torch.nn.utils.rnn")
+        stays = value.batch_sizes if rnn and isinstance(value, rnn.PackedSequence) else None
+        return value._make(item if item is stays else visit(item) for item in value)
+    is_text_column = type(value) is list and value and _TEXT_TYPES.issuperset(map(type, value))
     if type(value) in (list, tuple) and not is_text_column:
         return type(value)(map(visit, value))
     return value if others is None else others(value)

@@ -145,8 +145,13 @@ def _is_movable(value: Any) -> bool:
 
 
 def _stage(tensor: torch.Tensor, memory: torch.Tensor) -> torch.Tensor:
-    """A copy of `tensor` at the start of `memory`."""
-    return memory[: tensor.nbytes].view(tensor.dtype).view(tensor.shape).copy_(tensor)
+    """A copy of `tensor` at the start of `memory`, laid out as `tensor.to` would lay it out."""
+    strides = (
+        tensor if tensor.is_contiguous() else torch.empty_like(tensor, device="meta")
+    ).stride()
+    return (
+        memory[: tensor.nbytes].view(tensor.dtype).as_strided(tensor.shape, strides).copy_(tensor)
+    )
 
 
 def _is_plain(tensor: torch.Tensor) -> bool:

@@ -235,3 +235,26 @@ def test_bad_arguments(make):
     if not torch.cuda.is_available():
         with pytest.raises(rf.Error, match="no CUDA device"):
             to_device(make(), "cuda")
+
+
+def test_a_packed_sequence_keeps_its_batch_sizes_on_the_host():
+    packed = torch.nn.utils.rnn.pack_sequence([torch.ones(1), torch.ones(3)], enforce_sorted=False)
+    (moved,) = to_device([packed], "meta")
+    assert [item.device for item in moved] == [item.device for item in packed.to("meta")]
+    link = StagedLink(LateDevice())
+    staged = link.receive(link.send(packed))
+    assert staged.batch_sizes is packed.batch_sizes and torch.equal(staged.data, packed.data)
+
+
+@pytest.mark.parametrize("first", [None, "name", b"bytes"])
+def test_a_list_that_begins_like_a_column_of_text_is_moved(first):
+    ((same, tensor),) = to_device([[first, torch.ones(2)]], "meta")
+    assert same == first and tensor.is_meta
+
+
+def test_staging_keeps_the_memory_format():
+    images = torch.rand(2, 3, 4, 5).contiguous(memory_format=torch.channels_last)
+    tensors = [torch.ones(3), images, images[:, :, ::2], images[0, 0].T, torch.ones(2).expand(3, 2)]
+    link = StagedLink(LateDevice())
+    for got, given in zip(link.receive(link.send(tensors)), tensors, strict=True):
+        assert torch.equal(got, given) and got.stride() == given.clone().stride()
