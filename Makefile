@@ -159,8 +159,8 @@ test-python: $(TEST_PACKAGES) programs arm ## Run the Python tests; ARGS go to p
 		--durations 10 $(ARGS)
 
 # The extras whose lower bounds are older than what `make test` installs, and the tests of each.
-# The engine is built without codecs, so that every page goes through cramjam. One test is left
-# out, since only a newer pyarrow can write its file.
+# The engine is built without codecs, so that every page goes through cramjam. Two tests are left
+# out: one writes its file with a newer pyarrow, and one mocks the pinning of a newer torch.
 LOWEST := build/lowest
 LOWEST_EXTRAS := arrow pandas torch lightning flight s3 plots
 LOWEST_TESTS := loader/test_formats.py loader/test_batch.py parquet/test_parquet_pages.py \
@@ -175,7 +175,7 @@ test-lowest: $(VENV)/pip.ok ## Test with the oldest packages that rowfeed allows
 		--requirement $(LOWEST)/requirements.txt . --config-settings build-dir=$(LOWEST)/engine \
 		--config-settings cmake.define.ROWFEED_CODECS=OFF
 	OMP_NUM_THREADS=1 $(LOWEST)/bin/python -m pytest -q $(LOWEST_TESTS:%=tests/python/%) \
-		-k "not fixed_size_list_of_another_size" $(ARGS)
+		-k "not fixed_size_list_of_another_size and not pinning_keeps" $(ARGS)
 
 fuzz-briefly: $(VENV)/group-test.ok $(VENV)/system.ok
 	fuzz/run --brief
