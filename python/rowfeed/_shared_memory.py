@@ -44,7 +44,7 @@ class Slot:
             memory.writelines(parts)
 
     def get(self) -> Any:
-        with open(self._descriptor, "rb", _BUFFER_BYTES, closefd=False) as memory:
+        with io.BufferedReader(io.FileIO(self._descriptor, closefd=False), _BUFFER_BYTES) as memory:
             memory.seek(0)
             parts = [np.empty(size, np.uint8).data for size in pickle.load(memory)]
             for part in parts:

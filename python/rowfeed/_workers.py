@@ -154,8 +154,10 @@ class Worker:
         return result
 
     def _disown(self) -> None:
-        for resource in (*self._slots, self._requests, self._replies, self._idle_reader):
-            resource.close()
+        for slot in self._slots:
+            slot.close()
+        for end in (self._requests, self._replies, self._idle_reader):
+            end.close()
 
 
 _workers: weakref.WeakSet[Worker] = weakref.WeakSet()
