@@ -104,16 +104,26 @@ static const char *guarded_error(struct ArrowArrayStream *stream)
     return inner->get_last_error(inner);
 }
 
-static void guarded_release(struct ArrowArrayStream *stream)
+static int release_inner(void *stream)
 {
-    struct ArrowArrayStream *inner = stream->private_data;
-    stream->release = NULL;
+    struct ArrowArrayStream *inner = stream;
     if (!rf_py_threads_are_stuck()) {
         const gil_pause pause = pause_gil();
         inner->release(inner);
         resume_gil(pause);
     }
     free(inner);
+    return 0;
+}
+
+/* The collector may have run inside one of the stream's own tasks, for which a release waits. */
+static void guarded_release(struct ArrowArrayStream *stream)
+{
+    stream->release = NULL;
+    if (rf_py_is_in_callback())
+        Py_AddPendingCall(release_inner, stream->private_data);
+    else
+        release_inner(stream->private_data);
 }
 
 PyObject *rf_py_stream_capsule(struct ArrowArrayStream *stream)

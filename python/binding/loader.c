@@ -3,9 +3,19 @@
 
 typedef rf_py_loader loader;
 
+static int close_loader(void *closing)
+{
+    RF_PY_CLOSE(rf_loader_close(closing));
+    return 0;
+}
+
 static void loader_dealloc(loader *self)
 {
-    RF_PY_CLOSE(rf_loader_close(self->loader));
+    /* The collector may have run inside a task for the next epoch, for which a close waits. */
+    if (rf_py_is_in_callback())
+        Py_AddPendingCall(close_loader, self->loader);
+    else
+        close_loader(self->loader);
     rf_py_free(self);
 }
 

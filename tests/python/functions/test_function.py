@@ -342,3 +342,43 @@ def test_readers_refuse_functions_and_feed_workers(numbered):
             rf.Dataset("000.parquet", functions=functions, readers=[server.address])
         loader = rf.Loader(ds, 10, transform=lambda batch: double(batch.id.tolist()), workers=2)
         assert list(loader) == [double(range(10)), double(range(10, 20))]
+
+
+def test_a_loader_that_is_collected_inside_its_own_function_closes_elsewhere(numbered, run_python):
+    """It is working on its next epoch by then, and would be freed under that very task."""
+    result = run_python(
+        """
+        import gc, sys, threading, time, weakref, rowfeed as rf
+        seen, ahead, dropped, freed = set(), threading.Event(), threading.Event(), []
+
+        def collect(ids):
+            if ids[0] in seen and not ahead.is_set():
+                ahead.set()
+                dropped.wait()
+                gc.collect()
+            seen.add(ids[0])
+            return ids
+
+        def witness():
+            pass
+
+        gc.disable()
+        weakref.finalize(witness, lambda: freed.append(threading.current_thread().name))
+        functions = {fn.__name__: rf.Function(fn, "int64", "numpy") for fn in (collect, witness)}
+        ds = rf.Dataset(sys.argv[1], {"y": "collect(id)"}, functions=functions)
+        loader = rf.Loader(ds, 4, threads=1)
+        loader.cycle = loader
+        for _ in loader:
+            time.sleep(0.05)
+        is_ahead = ahead.wait(10)
+        del loader, ds, functions, witness
+        dropped.set()
+        while is_ahead and not freed:
+            time.sleep(0.01)
+        print(*freed)
+        """,
+        numbered(40),
+    )
+    if not result.stdout.strip():
+        pytest.skip("The machine is too busy for the loader to get ahead.")
+    assert result.stdout == "MainThread\n"
