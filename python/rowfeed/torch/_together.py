@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 import torch.distributed
 
+from rowfeed import _engine
 from rowfeed._chain import Data, sources_of
 from rowfeed._dataset import Columns, Dataset, PathLike, Where
 from rowfeed._errors import Error, InvalidError, InvalidTypeError
@@ -154,9 +155,11 @@ def _survey(source: Files, known: list[bytes], rank: int, ranks: int) -> bytes:
 
 
 def _identity(data: Data) -> list[Any]:
-    """What a state would know of the data."""
-    loaders = (Loader(source, 1, rank=0, world_size=1) for source in sources_of(data))
-    return [loader.state_dict() for loader in loaders]
+    """What a state would know of each source, whatever format its columns need."""
+    return [
+        len(source) and _engine.Loader(source._handle, batch_size=1).save(False)
+        for source in sources_of(data)
+    ]
 
 
 def _arguments(data: Data) -> set[Any]:

@@ -72,12 +72,13 @@ def open_while_growing(folder):
 
     def add_file():
         name = f"{dist.get_rank()}-{len(list(growing.iterdir()))}.parquet"
-        pq.write_table(pa.table({"id": [dist.get_rank()]}), growing / f".{name}")
+        pq.write_table(pa.table({"id": [dist.get_rank(), None]}), growing / f".{name}")
         (growing / f".{name}").rename(growing / name)
 
     Files.for_engine = lambda *arguments, **options: add_file() or open_files(*arguments, **options)
     together = open_together(growing, where="id >= 0")
     Files.for_engine = open_files
+    assert len(open_together(growing, where="id < 0")) == 0
     for rank in range(dist.get_world_size()):
         if rank == dist.get_rank():
             add_file()
