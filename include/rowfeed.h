@@ -232,7 +232,13 @@ typedef struct rf_dataset_options {
     rf_work work;
     const struct rf_named_udf *functions; /* For this query and later ones. */
     size_t function_count;
-    uint64_t reserved[14];
+    /* JSON that gives a table's files, columns and deleted rows, in place of `paths`. */
+    const char *manifest;
+    const char *split;                /* In Hugging Face's layouts, the only split to read. */
+    const char *partition_root;       /* The folder below which key=value names are columns. */
+    const struct ArrowSchema *schema; /* A struct of the types that some columns are read as. */
+    bool prune; /* Files whose folders `where` rules out are not opened. A manifest's never are. */
+    uint64_t reserved[9];
 } rf_dataset_options;
 
 RF_API void rf_dataset_defaults(rf_dataset_options *options);
@@ -262,6 +268,13 @@ RF_API rf_status rf_dataset_split(const rf_dataset *dataset, const double *fract
 RF_API rf_status rf_dataset_sample(const rf_dataset *dataset, double fraction, const char *by,
                                    uint64_t seed, const rf_work *work, rf_dataset **result,
                                    rf_error *error);
+/* JSON: {"type", "values"}, with the values that a partition key has in the rows, ascending and as
+ * text, and then null if there is one. */
+RF_API rf_status rf_dataset_partitions(const rf_dataset *dataset, const char *key, rf_bytes *json,
+                                       rf_error *error);
+/* The rows that have one of those values; NULL stands for null. */
+RF_API rf_status rf_dataset_partition(const rf_dataset *dataset, const char *key,
+                                      const rf_bytes *value, rf_dataset **result, rf_error *error);
 RF_API void rf_dataset_close(rf_dataset *dataset);
 
 RF_API int64_t rf_dataset_rows(const rf_dataset *dataset);

@@ -215,6 +215,8 @@ bool rf_py_loader_open(PyObject *args, PyObject *keywords, rf_loader **loader);
 
 /* Ends `work`, and takes `dataset`. */
 PyObject *rf_py_dataset_result(rf_py_work *work, rf_status status, rf_dataset *dataset);
+PyObject *rf_py_dataset_partitions(rf_py_dataset *self, PyObject *argument);
+PyObject *rf_py_dataset_partition(rf_py_dataset *self, PyObject *args);
 PyObject *rf_py_dataset_from_arrow(PyObject *module, PyObject *capsule);
 PyObject *rf_py_dataset_from_outline(PyObject *module, PyObject *args);
 PyObject *rf_py_dataset_split(rf_py_dataset *self, PyObject *args);

@@ -346,6 +346,8 @@ static PyMethodDef methods[] = {
     RF_PY_METHOD("outline", dataset_outline, METH_NOARGS),
     RF_PY_METHOD("query", dataset_query, RF_PY_KEYWORDS),
     RF_PY_METHOD("with_functions", rf_py_dataset_with_functions, METH_O),
+    RF_PY_METHOD("partitions", rf_py_dataset_partitions, METH_O),
+    RF_PY_METHOD("partition", rf_py_dataset_partition, METH_VARARGS),
     RF_PY_METHOD("cache", dataset_cache, RF_PY_KEYWORDS),
     RF_PY_METHOD("split", rf_py_dataset_split, METH_VARARGS),
     RF_PY_METHOD("sample", rf_py_dataset_sample, METH_VARARGS),

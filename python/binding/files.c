@@ -36,23 +36,33 @@ static bool parse_query(PyObject *keep, PyObject *query, rf_dataset_options *opt
 
 static bool parse_options(files *self, PyObject *args, PyObject *keywords)
 {
-    static char *names[] = {
-        "paths", "query",   "limit_files", "missing_as_null", "store",    "retries", "index",
-        "root",  "surveys", "snapshot",    "threads",         "progress", "only",    NULL};
+    static char *names[] = {"paths",   "query",    "limit_files", "missing_as_null",
+                            "store",   "retries",  "index",       "root",
+                            "surveys", "snapshot", "threads",     "progress",
+                            "only",    "manifest", "split",       "partition_root",
+                            "schema",  "prune",    NULL};
     rf_dataset_options *options = &self->options;
     rf_dataset_defaults(options);
     PyObject *paths, *query = Py_None, *index = Py_None, *root = Py_None, *surveys = NULL,
-                     *snapshot = Py_None, *only = Py_None;
+                     *snapshot = Py_None, *only = Py_None, *manifest = Py_None, *split = Py_None,
+                     *partition_root = Py_None, *schema = Py_None;
     self->store = self->progress = Py_None;
-    int missing_as_null = 0;
-    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|$OLpOiOOOOiOO", names, &paths, &query,
+    int missing_as_null = 0, prune = 0;
+    if (!PyArg_ParseTupleAndKeywords(args, keywords, "O|$OLpOiOOOOiOOOOOOp", names, &paths, &query,
                                      &options->limit_files, &missing_as_null, &self->store,
                                      &options->retries, &index, &root, &surveys, &snapshot,
-                                     &self->threads, &self->progress, &only))
+                                     &self->threads, &self->progress, &only, &manifest, &split,
+                                     &partition_root, &schema, &prune))
         return false;
     options->missing_as_null = missing_as_null;
-    PyObject *keep = self->keep = Py_BuildValue("[OO]", self->store, self->progress);
-    return keep && rf_py_paths(keep, paths, &options->paths, &options->path_count) &&
+    options->prune = prune;
+    PyObject *keep = self->keep =
+        Py_BuildValue("[OOOOO]", self->store, self->progress, manifest, split, schema);
+    return keep && rf_py_optional_text(manifest, &options->manifest) &&
+           rf_py_optional_text(split, &options->split) &&
+           rf_py_path(keep, partition_root, &options->partition_root) &&
+           (schema == Py_None || (options->schema = rf_py_schema_in(schema))) &&
+           rf_py_paths(keep, paths, &options->paths, &options->path_count) &&
            (query == Py_None || parse_query(keep, query, options)) &&
            rf_py_path(keep, index, &options->index) && rf_py_path(keep, root, &options->root) &&
            (only == Py_None || rf_py_paths(keep, only, &options->only, &options->only_count)) &&

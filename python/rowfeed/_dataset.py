@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import datetime
 import importlib.util
 import itertools
 import operator
@@ -19,7 +20,15 @@ from rowfeed import _engine, _formats
 from rowfeed._batch import Jagged
 from rowfeed._callers import Watched
 from rowfeed._convert import stream_of, to_array, to_numpy
-from rowfeed._errors import InvalidError, InvalidTypeError, OutOfRangeError, require
+from rowfeed._errors import (
+    ColumnError,
+    InvalidError,
+    InvalidTypeError,
+    NotFoundError,
+    OutOfRangeError,
+    UnsupportedError,
+    require,
+)
 from rowfeed._formats import Format
 from rowfeed._function import Function
 from rowfeed._iteration import Iteration
@@ -34,6 +43,7 @@ from rowfeed._options import (
     to_path,
     to_query,
 )
+from rowfeed._partitions import partitions_of
 from rowfeed._progress import Progress
 from rowfeed._recipe import Cache, Files, Join, Preprocess, Step
 from rowfeed._schema import Schema
@@ -54,7 +64,8 @@ class Dataset(Watched):
 
     Args:
         paths: A file, folder, glob or URL; several joined by commas; or a list of these.
-            `key=value` folders become columns.
+            `key=value` folders become columns. Or a Delta Lake or Iceberg table: its folder, or
+            its object from `deltalake` or `pyiceberg`.
         columns: A list of column names, or a dict from output name to expression. Default: all.
         where: An expression, pyarrow's list of (column, operator, value), or an expression of
             `pyarrow.compute`. It sees the files' columns, selected or not.
@@ -67,6 +78,11 @@ class Dataset(Watched):
         index: A file that keeps what opening learned, for as long as the files are unchanged.
         readers: Flight addresses, or "env" for ROWFEED_READERS. `paths` are then relative to the
             readers' root.
+        version: Of a table: a Delta version, an Iceberg snapshot, or a time. Default: the latest.
+        split: In Hugging Face's layouts, the only split to read, such as "train".
+        prune: Do not open files whose folders `where` rules out.
+        root: The folder below which `key=value` names are columns. Default: that of the paths.
+        schema: A dict from name to the type that a column or partition key is read as.
     """
 
     _handle: _engine.Dataset
@@ -79,7 +95,7 @@ class Dataset(Watched):
     @checking_names
     def __init__(
         self,
-        paths: PathLike | Iterable[PathLike],
+        paths: PathLike | Iterable[PathLike] | Any,
         columns: Columns | None = None,
         where: Where | None = None,
         *,
@@ -91,6 +107,11 @@ class Dataset(Watched):
         retries: int | None = None,
         index: PathLike | None = None,
         readers: str | Sequence[str] | None = None,
+        version: int | str | datetime.date | None = None,
+        split: str | None = None,
+        prune: bool = False,
+        root: PathLike | None = None,
+        schema: Any = None,
     ) -> None:
         source = to_files(
             paths,
@@ -104,11 +125,16 @@ class Dataset(Watched):
             retries=retries,
             index=index,
             readers=readers,
+            version=version,
+            split=split,
+            prune=prune,
+            root=root,
+            schema=schema,
         )
         self._open(source)
 
     def _open(self, source: Files, **options: Any) -> None:
-        self._source = source
+        self._source = source = source if "snapshot" in options else source.planned()
         if source.readers is None:
             self._handle = self._root = source.open(**options)
             return
@@ -152,6 +178,18 @@ class Dataset(Watched):
     def files(self) -> list[str]:
         """The files' paths, in the dataset's order."""
         return self._handle.files() if self._remote is None else list(self._remote.files)
+
+    @property
+    def version(self) -> int | None:
+        """The Delta version or Iceberg snapshot that is read; None for plain files."""
+        return self._table_state()[0]
+
+    def _table_state(self) -> tuple[int | None, int | None]:
+        """The version, and Iceberg's schema id."""
+        if self._remote is not None:
+            return self._remote.version, self._remote.schema_id
+        table = self._source and self._source.table
+        return (table.version, table.schema_id) if table else (None, None)
 
     @property
     def bytes_read(self) -> int:
@@ -237,9 +275,26 @@ class Dataset(Watched):
         result._format = choice("format", format or "numpy", ("numpy", "torch", "python"))
         return result
 
+    def partitions(self, key: str) -> dict[Any, Dataset]:
+        """A dict from each value of a partition key, ascending, to the dataset of its rows."""
+        report = (self._remote or self._handle).partitions(_column_name(key))
+        return {value: self._then(step) for value, step in partitions_of(key, report).items()}
+
     def _at_version(self, version: str) -> Dataset | None:
         """The same query over another version of its table; None if that cannot be had."""
-        return None
+        if self._source is None or self.version is None or self._remote is not None:
+            return None
+        try:
+            return self._over(self._source.at_version(int(version), self._table_state()[1]))
+        except (NotFoundError, ColumnError, InvalidError, UnsupportedError):
+            return None
+
+    def _over(self, source: Files) -> Dataset:
+        """The same steps over other files."""
+        dataset = Dataset._from_files(source)
+        for step in self._steps:
+            dataset = dataset._then(step)
+        return dataset
 
     def _preprocessed(self, json: str) -> Dataset:
         return self._then(Preprocess(json))

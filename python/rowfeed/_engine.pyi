@@ -129,6 +129,11 @@ class Files:
         surveys: Sequence[bytes] = (),
         snapshot: bytes | None = None,
         only: Sequence[_Path] | None = None,
+        manifest: str | None = None,
+        split: str | None = None,
+        partition_root: _Path | None = None,
+        schema: object | None = None,
+        prune: bool = False,
         threads: int = 0,
         progress: _Progress | None = None,
     ) -> Files: ...
@@ -205,6 +210,8 @@ class Dataset:
     def stream(self, threads: int = 0, /) -> _Capsule: ...
     def preview(self, count: int, /) -> str: ...  # JSON
     def snapshot(self) -> bytes: ...
+    def partitions(self, key: str, /) -> str: ...  # JSON
+    def partition(self, key: str, value: bytes | None, /) -> Dataset: ...
     def outline(self) -> bytes: ...
     def stretch(
         self,

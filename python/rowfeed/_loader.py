@@ -24,6 +24,7 @@ from rowfeed._mix import Mix, checked_weights
 from rowfeed._options import checking_names, integer
 from rowfeed._progress import Progress
 from rowfeed._ranks import Rank, check_found_rank, find_rank, given_rank, likely_rank, live_rank
+from rowfeed._released_states import restate
 from rowfeed._stages import Stage, Timings, open_stages
 
 if TYPE_CHECKING:
@@ -451,6 +452,8 @@ class Loader(Watched):
             handle.set_epoch(move)
             return
         versions = json.loads(handle.earlier_versions(move))
+        if '"rows_hash"' not in move and json.loads(move)["version"] == 1:
+            move = restate(move, self._dataset, self._options.for_engine())
         earlier = [
             version and source._at_version(version)
             for source, version in zip(self._sources(), versions, strict=True)

@@ -18,6 +18,7 @@ from rowfeed._batch import Jagged, is_tensor
 from rowfeed._convert import to_numpy
 from rowfeed._errors import InvalidError, InvalidTypeError
 from rowfeed._recipe import Files, Query
+from rowfeed._tables import describe_object, to_version
 from rowfeed._where import to_expression
 
 INT32_MAX = 2**31 - 1
@@ -192,6 +193,15 @@ def _outputs(columns: Any) -> tuple[tuple[str, str | None], ...] | None:
     )
 
 
+def _types(schema: Any) -> dict[str, Any] | None:
+    """From a dict, or from a schema of pyarrow or of a dataset."""
+    if hasattr(schema, "names") and hasattr(schema, "types"):
+        schema = dict(zip(schema.names, schema.types, strict=True))
+    if schema is not None and not (isinstance(schema, Mapping) and _all_text(schema)):
+        raise InvalidTypeError(f"schema must be a dict from name to type, not {schema!r:.200}.")
+    return None if schema is None else dict(schema)
+
+
 def to_files(
     paths: Any,
     columns: Any = None,
@@ -205,10 +215,22 @@ def to_files(
     retries: Any = None,
     index: Any = None,
     readers: Any = None,
+    version: Any = None,
+    split: Any = None,
+    prune: Any = False,
+    root: Any = None,
+    schema: Any = None,
 ) -> Files:
     """Checks the arguments of `Dataset`."""
     if storage_options is not None and not isinstance(storage_options, Mapping):
         raise InvalidTypeError("storage_options must be a dict.")
+    if split is not None and not isinstance(split, str):
+        raise InvalidTypeError(f'split must be a name such as "train", not {split!r:.200}.')
+    if table := describe_object(paths):
+        if readers is not None:
+            raise InvalidError("With readers, give the table's folder, relative to their root.")
+        paths, version = table[0], table[1] if version is None else version
+        storage_options = table[2] if storage_options is None else storage_options
     return Files(
         paths=to_paths(paths),
         query=to_query(columns, where, tables, functions),
@@ -218,4 +240,10 @@ def to_files(
         retries=None if retries is None else integer("retries", retries, 0, INT32_MAX),
         index=None if index is None else to_path("index", index),
         readers=readers,
+        version=to_version(version),
+        split=split,
+        prune=choice("prune", prune, (False, True)),
+        root=None if root is None else to_path("root", root),
+        schema=_types(schema),
+        types_keys=table is not None,
     )

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-from rowfeed import _engine
+from rowfeed import _engine, _tables
 from rowfeed._convert import to_array
 from rowfeed._errors import InvalidError, InvalidTypeError
+from rowfeed._partitions import Partition
 from rowfeed._progress import Progress
 from rowfeed._store import store_for
 from rowfeed._subsets import Sample, Split
+from rowfeed._tables.folder import Folder
+from rowfeed._tables.manifest import Request, Table, Version
+from rowfeed._type_text import to_struct
 
 if TYPE_CHECKING:
     from rowfeed._dataset import Dataset
@@ -105,7 +109,7 @@ class Join:
             return handle.join(self.other._handle, self.on, self.key, self.into, progress)
 
 
-Step = Query | Join | Preprocess | Cache | Split | Sample
+Step = Query | Join | Preprocess | Cache | Split | Sample | Partition
 
 
 @dataclass(frozen=True)
@@ -120,6 +124,27 @@ class Files:
     retries: int | None = None
     index: str | None = None
     readers: str | Sequence[str] | None = None
+    version: Version | None = None
+    split: str | None = None
+    prune: bool = False
+    root: str | None = None
+    schema: Mapping[str, Any] | None = None
+    types_keys: bool = False  # These two are as in `Request`.
+    schema_id: int | None = None
+    table: Table | None = field(default=None, repr=False, compare=False)
+    is_planned: bool = field(default=False, repr=False, compare=False)
+
+    def planned(self) -> Files:
+        """With its `table`, if the paths name one. From here on the version is fixed."""
+        if self.is_planned or self.readers is not None:
+            return self
+        store = store_for(self.paths, self.storage_options)
+        request = Request(self.version, self.schema_id, self.query.where, self.types_keys)
+        table = _tables.plan(Folder.find(self.paths, store, retries=self.retries), request)
+        return replace(self, table=table, is_planned=True)
+
+    def at_version(self, version: int, schema_id: int | None) -> Files:
+        return replace(self, version=version, schema_id=schema_id, table=None, is_planned=False)
 
     def for_engine(self, **options: Any) -> _engine.Files:
         """`options` are the rest of `_engine.Files`: root, surveys, snapshot, threads, progress."""
@@ -128,15 +153,33 @@ class Files:
             query=self.query.for_engine(),
             limit_files=-1 if self.limit_files is None else self.limit_files,
             missing_as_null=self.missing == "null",
-            store=store_for([*self.paths, self.index or ""], self.storage_options),
+            store=store_for(
+                [*self.paths, self.index or "", self.table.url if self.table else ""],
+                self.storage_options,
+            ),
             retries=-1 if self.retries is None else self.retries,
             index=self.index,
+            manifest=self.table and self.table.manifest,
+            split=self.split,
+            prune=self.prune,
+            partition_root=self.root,
+            schema=None if self.schema is None else to_struct(self.schema).__arrow_c_array__()[0],
             **options,
         )
 
     def for_readers(self) -> dict[str, Any]:
         options = {"limit_files": self.limit_files, "missing": self.missing}
-        return {"paths": list(self.paths), **self.query.for_readers(), **options}
+        version = self.version
+        newer = {  # Sent only if they are set, so that older readers serve the rest.
+            "as_of": None if version is None else str(version),
+            "schema_id": self.schema_id,
+            "split": self.split,
+            "prune": self.prune or None,
+            "root": self.root,
+            "schema": self.schema and to_struct(self.schema),
+        }
+        given = {name: value for name, value in newer.items() if value not in (None, {})}
+        return {"paths": list(self.paths), **self.query.for_readers(), **options, **given}
 
     def open(self, **options: Any) -> _engine.Dataset:
         with Progress() as progress:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
-from typing import NoReturn
+from collections.abc import Mapping
+from typing import Any, NoReturn
 
+from rowfeed._convert import to_array
 from rowfeed._engine import Array
-from rowfeed._errors import InvalidError
+from rowfeed._errors import InvalidError, InvalidTypeError, require
 from rowfeed._schema import _NAMES, _UNITS
 
 _FORMATS = {name: format for format, name in reversed(_NAMES.items())} | {
@@ -28,6 +30,23 @@ def parse_type(text: str) -> Array:
     if parser.tokens:
         parser.refuse()
     return parsed
+
+
+def to_struct(types: Mapping[str, Any]) -> Array:
+    """Likewise, a struct with these fields, whose types are text or pyarrow's."""
+
+    def parse(name: str, type: Any) -> Array:
+        if isinstance(type, str):
+            return parse_type(type)
+        if not hasattr(type, "num_fields"):
+            raise InvalidTypeError(
+                f'schema needs a type such as "float32", or a pyarrow type, for "{name}", not '
+                f"{type!r:.200}."
+            )
+        pyarrow = require("pyarrow", "A pyarrow type")
+        return to_array(pyarrow.nulls(0, type), f'type of "{name}"')
+
+    return _of("+s", *((name, parse(name, type)) for name, type in types.items()))
 
 
 def _of(format: str, *children: tuple[str, Array]) -> Array:

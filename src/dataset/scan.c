@@ -34,6 +34,11 @@ rf_status rf_scan_open(const rf_dataset *dataset, rf_io *io, rf_scan **scan, rf_
         rf_free(made);
         return error->status;
     }
+    if (made->functions->narrow_scan &&
+        made->functions->narrow_scan(made->source_scan, dataset->program, error) != RF_OK) {
+        rf_scan_close(made);
+        return error->status;
+    }
     *scan = made;
     return RF_OK;
 }

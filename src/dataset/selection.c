@@ -160,22 +160,6 @@ static rf_row_bitmap *add_block(rf_selection *selection, int64_t group, uint64_t
     return &selection->kept[block];
 }
 
-rf_status rf_selection_whole(const rf_source *source, rf_selection **selection, rf_error *error)
-{
-    *selection = new_selection(source->group_count, &source->identity, NULL);
-    if (!*selection)
-        return rf_out_of_memory(error);
-    for (int64_t group = 0; group < source->group_count; group++) {
-        const int64_t size = rf_group_size(source, group);
-        const uint64_t id = source->group_ids
-                                ? source->group_ids[group]
-                                : rf_derive(source->identity.files_hash, (uint64_t)group);
-        if (size > 0)
-            add_block(*selection, group, id, size, size);
-    }
-    return RF_OK;
-}
-
 /* Deals the bits of `mask`, in order, onto the set bits of `outer`. */
 static void deposit(const uint64_t *outer, const uint64_t *mask, int64_t words, uint64_t *out)
 {
@@ -207,6 +191,40 @@ static rf_status narrow_block(const rf_row_bitmap *outer, const uint64_t *mask, 
         const uint64_t *stretch = kept->bits + (i - 1) * RANK_WORDS;
         kept->ranks[i] = kept->ranks[i - 1] + rf_bits_count(stretch, RANK_WORDS);
     }
+    return RF_OK;
+}
+
+/* A block's id changes with its deleted rows. */
+static rf_status add_group(rf_selection *selection, const rf_source *source, int64_t group,
+                           rf_error *error)
+{
+    const int64_t size = rf_group_size(source, group), words = rf_bit_words(size);
+    const uint64_t *live = source->live_rows ? source->live_rows[group] : NULL;
+    const int64_t kept = live ? rf_bits_count(live, words) : size;
+    uint64_t id = source->group_ids ? source->group_ids[group]
+                                    : rf_derive(source->identity.files_hash, (uint64_t)group);
+    if (live) {
+        id = rf_hash_bytes(id, live, (size_t)words * sizeof *live);
+        selection->identity.kept_hash = rf_derive(selection->identity.kept_hash, id);
+    }
+    if (kept == 0)
+        return RF_OK;
+    return narrow_block(&(rf_row_bitmap){0}, live, add_block(selection, group, id, size, kept),
+                        error);
+}
+
+rf_status rf_selection_whole(const rf_source *source, rf_selection **selection, rf_error *error)
+{
+    rf_selection *whole = new_selection(source->group_count, &source->identity, NULL);
+    if (!whole)
+        return rf_out_of_memory(error);
+    for (int64_t group = 0; group < source->group_count; group++) {
+        if (add_group(whole, source, group, error) != RF_OK) {
+            rf_selection_release(whole);
+            return error->status;
+        }
+    }
+    *selection = whole;
     return RF_OK;
 }
 

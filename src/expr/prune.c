@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "expr/functions/membership.h"
 #include "expr/schedule.h"
 
 typedef struct range {
@@ -96,15 +97,9 @@ static void bound_comparison(int wanted, const range *a, const range *b, range *
     set_truth(out, orderings & ~wanted, orderings & wanted, a->may_be_null || b->may_be_null);
 }
 
-static void bound_in(const range *x, const rf_column *members, range *out)
+static void bound_in(const rf_expr_node *call, const range *x, range *out)
 {
-    bool may_match = false;
-    for (int64_t i = 0; !may_match && i < members->length; i++) {
-        range member = {.least = rf_value_at(members, i)};
-        member.most = member.least;
-        member.may_be_value = member.least.kind != RF_VALUE_NULL;
-        may_match = possible_orderings(x, &member) & RF_EQUAL;
-    }
+    const bool may_match = x->may_be_value && rf_has_member_between(call, &x->least, &x->most);
     set_truth(out, x->may_be_value || x->may_be_nan, may_match, x->may_be_null);
 }
 
@@ -117,14 +112,15 @@ static void bound_connective(bool decisive, const range *a, const range *b, rang
     set_truth(out, decisive ? other : decided, decisive ? decided : other, unknown);
 }
 
-static void bound_logic(const rf_function *function, const range *a, const range *b, range *out)
+static void bound_logic(const rf_expr_node *call, const range *a, const range *b, range *out)
 {
+    const rf_function *function = call->function;
     if (strcmp(function->name, "not") == 0)
         set_truth(out, may_be(a, true), may_be(a, false), a->may_be_null);
     else if (strcmp(function->name, "is null") == 0)
         set_truth(out, a->may_be_value || a->may_be_nan, a->may_be_null, false);
     else if (strcmp(function->name, "in") == 0 && b->only)
-        bound_in(a, b->only->children, out);
+        bound_in(call, a, out);
     else if (strcmp(function->name, "and") == 0 || strcmp(function->name, "or") == 0)
         bound_connective(function->variant, a, b, out);
     else if (strchr("=!<", function->name[0]))
@@ -147,8 +143,7 @@ static void bound_call(const rf_expr_step *step, const range *ranges, range *out
     }
     rf_error ignored; /* Reading the rows will report it. */
     if (!known && node->type->kind == RF_BOOL)
-        bound_logic(node->function, &ranges[step->args[0]],
-                    &ranges[step->args[node->arg_count - 1]], out);
+        bound_logic(node, &ranges[step->args[0]], &ranges[step->args[node->arg_count - 1]], out);
     else if (known &&
              rf_evaluate(&(rf_call){node, args, .rows = 1}, &out->owned, &ignored) == RF_OK)
         set_only(out, &out->owned);

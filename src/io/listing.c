@@ -158,7 +158,7 @@ static rf_status keep_only(const rf_listing_request *request, rf_listing *listin
 
 /* ---- Searching ---- */
 
-static rf_status locate_root(const char *path, rf_arena *arena, const char **root, rf_error *error)
+rf_status rf_locate_root(const char *path, rf_arena *arena, const char **root, rf_error *error)
 {
     RF_TRY(rf_locate(path, arena, root, error));
     if (rf_is_url(*root))
@@ -185,7 +185,7 @@ static rf_status search_all(lister *self, rf_storage *storage, rf_error *error)
     rf_search *first = &self->searches[0];
     const char *root = NULL;
     if (request->root)
-        RF_TRY(locate_root(request->root, &first->tree.arena, &root, error));
+        RF_TRY(rf_locate_root(request->root, &first->tree.arena, &root, error));
     for (int i = 0; i < RF_STORE_THREADS; i++) {
         self->searches[i].tree.storage = storage;
         self->searches[i].tree.root = root;

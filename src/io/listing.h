@@ -37,6 +37,9 @@ rf_status rf_list(rf_storage *storage, const rf_listing_request *request, rf_lis
                   rf_error *error);
 void rf_listing_free(rf_listing *listing);
 
+/* The location of a request's `root`, without links. */
+rf_status rf_locate_root(const char *path, rf_arena *arena, const char **root, rf_error *error);
+
 /* Every file directly in the folder at `location`, hidden ones too, named without the folder.
  * A folder that does not exist is empty. */
 rf_status rf_list_folder(rf_storage *storage, const char *location, rf_listing *listing,

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/json.h"
+
 const rf_file_kind rf_parquet_files = {
     .title = "Parquet",
     .extensions = (const char *const[]){"parquet", "parq", "pq", NULL},
@@ -110,4 +112,37 @@ bool rf_is_unfinished_part(const char *name)
     int end = 0;
     (void)sscanf(name, ".part-%*[-0-9].parquet.%*16[0-9a-f].tmp%n", &end);
     return end > 0 && name[end] == '\0';
+}
+
+/* The extension that makes it one, or NULL. */
+static const char *find_text_extension(const char *name)
+{
+    static const char *const texts[] = {"csv", "tsv", "jsonl", "ndjson", "json", NULL};
+    const char *extension = last_extension(name, strlen(name));
+    if (extension && is_among(extension, strlen(extension), codecs))
+        extension = last_extension(name, (size_t)(extension - 1 - name));
+    return extension && is_among(extension, strcspn(extension, "."), texts) ? extension : NULL;
+}
+
+bool rf_is_text_table(const char *name)
+{
+    return find_text_extension(name) != NULL;
+}
+
+void rf_suggest_conversion(const char *path, rf_error *error)
+{
+    const char *extension = path ? find_text_extension(path) : NULL;
+    if (!extension)
+        return;
+    const bool is_csv = strncasecmp(extension + 1, "sv", 2) == 0;
+    rf_builder line = {0};
+    rf_builder_print(&line, "import duckdb; duckdb.read_%s(", is_csv ? "csv" : "json");
+    rf_json_add_string(&line, path, strlen(path));
+    rf_builder_print(&line, ").write_parquet(");
+    rf_json_add_string(&line, path, (size_t)(extension - path));
+    if (!line.failed)
+        rf_error_append(
+            error, " rowfeed does not read %s. This line of Python converts it: %.*sparquet\")",
+            is_csv ? "CSV" : "JSON Lines", (int)line.size - 1, line.data);
+    rf_builder_free(&line);
 }

@@ -13,6 +13,11 @@ typedef enum rf_name_verdict {
 
 rf_name_verdict rf_judge_name(const rf_file_kind *kind, const char *name);
 
+/* Whether the name is that of a CSV or JSON Lines file, compressed or not. */
+bool rf_is_text_table(const char *name);
+/* If it is, adds a line that converts the file to the message. `path` may be NULL. */
+void rf_suggest_conversion(const char *path, rf_error *error);
+
 /* What our writer leaves in a folder: the first when it is done, and the others until then. */
 #define RF_SUCCESS_NAME "_SUCCESS"
 #define RF_MARKER_STEM "_rowfeed-"

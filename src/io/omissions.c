@@ -37,6 +37,23 @@ static rf_status find_skipped_data(rf_search *search, const rf_listing *listing,
     return RF_OK;
 }
 
+static rf_status warn_of_skipped_key(rf_search *searches, size_t count, rf_error *error)
+{
+    for (rf_search *search = searches; search < searches + count; search++) {
+        if (!search->skipped_key)
+            continue;
+        const char *shown = rf_tree_show(&search->tree, search->skipped_key, &search->tree.arena);
+        if (!shown)
+            return rf_out_of_memory(error);
+        rf_warn("%s looks like a partition, but it is skipped because its name starts with \"_\" "
+                "and there is other data. To read such folders, add a pattern such as _*=* to the "
+                "paths.",
+                shown);
+        break;
+    }
+    return RF_OK;
+}
+
 rf_status rf_warn_of_omissions(rf_search *searches, size_t count, const rf_listing *listing,
                                rf_error *error)
 {
@@ -46,6 +63,7 @@ rf_status rf_warn_of_omissions(rf_search *searches, size_t count, const rf_listi
         unfinished = unfinished ? unfinished : search->unfinished;
     }
     rf_tree *tree = &searches->tree;
+    RF_TRY(warn_of_skipped_key(searches, count, error));
     if ((skipped && !(skipped = rf_tree_show(tree, skipped, &tree->arena))) ||
         (unfinished && !(unfinished = rf_tree_show(tree, unfinished, &tree->arena))))
         return rf_out_of_memory(error);

@@ -95,6 +95,7 @@ static rf_status take_if_data(rf_search *search, const rf_node *node, rf_error *
     if (is_data)
         return take_file(search, node, error);
     search->passed_over = name;
+    search->text_file = rf_is_text_table(name) ? node->location : search->text_file;
     return verdict == RF_SET_ASIDE ? set_aside(search, node, error) : RF_OK;
 }
 
@@ -180,6 +181,12 @@ static rf_status visit_child(rf_search *search, rf_node *child, const char *patt
     const char *part = recurses ? next_part(pattern) : pattern;
     if (*part && part_matches(part, name))
         RF_TRY(follow(search, child, part, error));
+    if (recurses && *name == '_' && strchr(name, '=')) {
+        RF_TRY(rf_tree_examine(&search->tree, child, error));
+        if (child->kind == RF_NODE_FOLDER && search->enters_hidden_keys)
+            return descend(search, child, pattern, error);
+        search->hidden_key = child->kind == RF_NODE_FOLDER ? child->location : search->hidden_key;
+    }
     const bool is_hidden = rf_is_hidden(name);
     if (!recurses || (is_hidden && (*part || rf_judge_name(search->kind, name) != RF_DATA)))
         return RF_OK;
@@ -346,13 +353,34 @@ static rf_status report_no_files(rf_search *search, const char *location, bool i
         rf_error_set(error, RF_NOT_FOUND, "no %s files match this pattern.", kind->title);
     else
         rf_error_set(error, RF_NOT_FOUND, "no such file or folder.");
-    if (search->passed_over)
+    if (search->text_file && kind == &rf_parquet_files)
+        rf_suggest_conversion(rf_tree_show(&search->tree, search->text_file, &search->tree.arena),
+                              error);
+    else if (search->passed_over)
         rf_error_append(error,
                         " Files such as \"%s\" were passed over. Name them, or end them in .%s.",
                         search->passed_over, kind->extensions[0]);
     else if (is_folder)
         rf_error_append(error, " Names that start with \"_\" or \".\" are skipped.");
     return rf_tree_blame(&search->tree, location, error);
+}
+
+/* A folder's data, or that of a glob. Folders such as _day=1 count only if nothing else does. */
+static rf_status search_below(rf_search *search, rf_node *node, bool folders_only, rf_error *error)
+{
+    const size_t before = search->match_count;
+    search->hidden_key = NULL;
+    for (int pass = 0;
+         pass == 0 || (pass == 1 && search->hidden_key && search->match_count == before); pass++) {
+        search->enters_hidden_keys = pass == 1;
+        search->visit_count = 0;
+        RF_TRY(node->kind == RF_NODE_FOLDER
+                   ? walk(search, node, "", error)
+                   : search_glob(search, node->location, folders_only, error));
+    }
+    if (search->hidden_key && !search->enters_hidden_keys)
+        search->skipped_key = search->hidden_key;
+    return RF_OK;
 }
 
 /* If nothing is there at all, clears `*exists` as well as failing. */
@@ -362,19 +390,17 @@ static rf_status search_name(rf_search *search, const char *path, bool as_glob, 
     const size_t before = search->match_count;
     const char *location = NULL;
     rf_node node;
-    search->passed_over = NULL;
-    search->visit_count = 0;
+    search->passed_over = search->text_file = NULL;
     const rf_status status = locate(search, path, &location, error);
     *exists = status != RF_NOT_FOUND;
     RF_TRY(status);
     RF_TRY(rf_tree_probe(&search->tree, location, &node, error));
+    node.location = node.kind == RF_NODE_MISSING ? location : node.location;
     RF_TRY(set_base(search, location, node.kind == RF_NODE_FOLDER, error));
-    if (node.kind == RF_NODE_FOLDER)
-        RF_TRY(walk(search, &node, "", error));
-    else if (node.kind != RF_NODE_MISSING)
+    if (node.kind != RF_NODE_FOLDER && node.kind != RF_NODE_MISSING)
         RF_TRY(take_file(search, &node, error));
-    else if (as_glob)
-        RF_TRY(search_glob(search, location, path[strlen(path) - 1] == '/', error));
+    else if (node.kind == RF_NODE_FOLDER || as_glob)
+        RF_TRY(search_below(search, &node, path[strlen(path) - 1] == '/', error));
     if (search->match_count > before)
         return RF_OK;
     *exists = node.kind != RF_NODE_MISSING;

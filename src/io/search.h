@@ -20,10 +20,14 @@ typedef struct rf_search {
     /* What may be missing from the matches. */
     rf_node *set_aside;
     size_t set_aside_count, set_aside_capacity;
-    const char *unfinished; /* A mark that our writer left among them, or NULL. */
+    const char *unfinished;  /* A mark that our writer left among them, or NULL. */
+    const char *skipped_key; /* A folder such as _day=1 beside them, or NULL. */
     /* Of the path in hand. */
     const char *base;
     const char *passed_over; /* A file that was not taken for data, for the message. */
+    const char *text_file;   /* One of those that is CSV or JSON Lines. */
+    const char *hidden_key;  /* A folder such as _day=1 that was passed over. */
+    bool enters_hidden_keys;
     struct rf_visit *visits;
     size_t visit_count, visit_capacity;
 } rf_search;

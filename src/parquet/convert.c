@@ -32,11 +32,13 @@ static rf_status from_int96(const uint8_t *stored, int64_t count, const rf_leaf 
         else if (time >= INT64_MIN && time <= INT64_MAX)
             *(int64_t *)out = (int64_t)time;
         else
-            return rf_fail(error, RF_UNSUPPORTED,
-                           "an INT96 timestamp near the year %lld overflows nanoseconds, which "
-                           "reach from 1677 to 2262. Read it in microseconds, with cast(%s as "
-                           "timestamp) or with schema={\"%s\": \"timestamp[us]\"}.",
-                           (long long)(1970 + days * 400 / 146097), leaf->path, leaf->path);
+            return rf_fail(
+                error, RF_UNSUPPORTED,
+                "an INT96 timestamp near the year %lld overflows nanoseconds, which "
+                "reach from 1677 to 2262. Read it in microseconds: open the dataset with "
+                "cast(%s as timestamp) among its columns, or with schema={\"%s\": "
+                "\"timestamp[us]\"}.",
+                (long long)(1970 + days * 400 / 146097), leaf->path, leaf->path);
     }
     return RF_OK;
 }

@@ -52,7 +52,7 @@ typedef struct rf_schema_node {
     int16_t slot_definition, definition, repetition;
     bool has_id;
     int32_t id;          /* The field id by which Iceberg and Delta Lake follow a renamed column. */
-    const rf_leaf *leaf; /* In a projection, if not NULL, it stands in for the schema's. */
+    const rf_leaf *leaf; /* Of a leaf. A projection may give it another type. */
 } rf_schema_node;
 
 typedef struct rf_schema {

@@ -174,6 +174,7 @@ static rf_status build_leaf(builder *build, const rf_element *element, const pla
     leaf->path = at->path;
     leaf->max_definition = at->node->definition;
     leaf->max_repetition = at->node->repetition;
+    at->node->leaf = leaf;
     at->field->type = at->node->type = leaf->type;
     at->field->nullable |= leaf->type->kind == RF_NULL;
     return RF_OK;

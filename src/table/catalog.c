@@ -1,298 +1,279 @@
-/* Files that share a schema share its map from columns to fields, so the work here grows with
- * the distinct schemas, not with the files. */
+/* Matches the files' fields to columns, by name or by a table's field ids, and then has each
+ * column's type agreed on. Files that share a schema share its placements, so the work here grows
+ * with the distinct schemas, not with the files. */
 #include "table/catalog.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "table/names.h"
-#include "table/unify.h"
+#include "base/random.h"
+#include "table/column_type.h"
 
-typedef struct placement {
-    int32_t column, field;
-} placement;
-
-typedef struct rf_catalog_file {
-    bool counts;
-    const placement *placements; /* By column. */
-    int32_t placement_count;
-    const rf_partition *folders;
-    int32_t folder_count;
-} catalog_file;
-
-/* A column while it is being agreed on. */
-typedef struct draft {
-    rf_field field;
-    size_t witness;              /* The file that last changed the type... */
-    const rf_type *witness_type; /* ...and the type that it has. */
-    size_t schemas;              /* Distinct schemas that have the column. */
-    size_t last_file;            /* The latest to have it, plus one. */
-    bool in_folders;
-} draft;
+enum { FOLDED_BYTES = 256 };
 
 typedef struct builder {
     rf_catalog *catalog;
-    const rf_entry *entries;
-    size_t file_count;
-    bool missing_as_null;
-    rf_names names;
-    draft *drafts;
-    size_t draft_capacity;
-    rf_names schemas;
-    size_t *schema_files; /* The first file of each distinct schema. */
+    const rf_catalog_request *request;
+    const rf_manifest *table; /* If it gives the columns. */
+    rf_map names, folded_names, schemas;
+    rf_map ids, stored_names, folded_stored_names; /* Of the table's columns. */
 } builder;
 
-static int compare_placements(const void *a, const void *b)
+/* What lies past the room keeps its case, through a hash. */
+static size_t fold(const char *name, char folded[FOLDED_BYTES + sizeof(uint64_t)])
 {
-    const int32_t left = ((const placement *)a)->column, right = ((const placement *)b)->column;
+    size_t size = 0;
+    for (; name[size] && size < FOLDED_BYTES; size++)
+        folded[size] =
+            (char)(name[size] >= 'A' && name[size] <= 'Z' ? name[size] | ' ' : name[size]);
+    if (!name[size])
+        return size;
+    const uint64_t rest = rf_hash_bytes(0, name + size, strlen(name + size));
+    memcpy(folded + size, &rest, sizeof rest);
+    return size + sizeof rest;
+}
+
+rf_status rf_map_add_folded(rf_map *map, const char *name, int64_t value, int64_t *held,
+                            rf_error *error)
+{
+    char folded[FOLDED_BYTES + sizeof(uint64_t)];
+    return rf_map_add(map, folded, fold(name, folded), value, held, error);
+}
+
+int64_t rf_map_find_folded(const rf_map *map, const char *name)
+{
+    char folded[FOLDED_BYTES + sizeof(uint64_t)];
+    return rf_map_find(map, folded, fold(name, folded));
+}
+
+/* ---- Placements ---- */
+
+static int compare_placement(const void *schema, const void *placement)
+{
+    const size_t left = *(const size_t *)schema, right = ((const rf_placement *)placement)->schema;
     return (left > right) - (left < right);
 }
 
-static rf_whereabouts find(const catalog_file *file, int32_t column, const char *name)
+const rf_placement *rf_find_placement(const rf_catalog_column *column, size_t schema)
 {
-    if (column < file->placement_count && file->placements[column].column == column)
-        return (rf_whereabouts){.field = file->placements[column].field};
-    const placement *found = NULL;
-    if (file->placement_count > 0)
-        found = bsearch(&(placement){.column = column}, file->placements,
-                        (size_t)file->placement_count, sizeof(placement), compare_placements);
-    if (found)
-        return (rf_whereabouts){.field = found->field};
-    for (int32_t i = file->folder_count - 1; i >= 0; i--) {
-        if (strcmp(file->folders[i].key, name) == 0)
-            return (rf_whereabouts){-1, &file->folders[i]};
-    }
-    return (rf_whereabouts){.field = -1};
+    if (schema < column->placement_count && column->placements[schema].schema == schema)
+        return &column->placements[schema];
+    if (column->placement_count == 0)
+        return NULL;
+    return bsearch(&schema, column->placements, column->placement_count, sizeof(rf_placement),
+                   compare_placement);
 }
 
-rf_whereabouts rf_catalog_find(const rf_catalog *catalog, size_t file, int32_t column)
+rf_status rf_add_placement(rf_catalog_column *column, rf_placement placement, rf_error *error)
 {
-    return find(&catalog->files[file], column, catalog->schema->fields[column].name);
+    RF_TRY(rf_grow(&column->placements, &column->placement_capacity, column->placement_count + 1,
+                   sizeof placement, error));
+    size_t at = column->placement_count++;
+    for (; at > 0 && column->placements[at - 1].schema > placement.schema; at--)
+        column->placements[at] = column->placements[at - 1];
+    column->placements[at] = placement;
+    return RF_OK;
 }
 
-rf_slice rf_partition_value(const rf_partition *folder, const rf_type *type)
+rf_whereabouts rf_catalog_find(const rf_catalog *catalog, const rf_table_file *file, size_t place,
+                               int32_t column)
 {
-    if (type->kind == RF_INT64)
-        return (rf_slice){(const uint8_t *)&folder->integer, sizeof folder->integer};
-    return (rf_slice){(const uint8_t *)folder->text, folder->size};
+    const rf_catalog_column *found = &catalog->columns[column];
+    const rf_placement *placement = rf_find_placement(found, catalog->file_schemas[place]);
+    if (placement && found->is_null_in && found->is_null_in[place])
+        return (rf_whereabouts){0};
+    if (placement)
+        return (rf_whereabouts){placement->node, .field = placement->field};
+    const rf_partition *constant = rf_file_partition(file, found->name);
+    return (rf_whereabouts){.constant =
+                                constant || !found->logged ? constant : found->logged->fallback};
 }
 
-/* Makes the column unreadable, for the reason in `error`. */
-static rf_status condemn(builder *state, draft *column, rf_error *error)
-{
-    rf_arena *arena = &state->catalog->arena;
-    const rf_type unreadable = {
-        .kind = RF_UNREADABLE,
-        .problem = rf_arena_text(arena, error->message, strlen(error->message)),
-        .problem_status = error->status,
-    };
-    column->field.type = rf_type_new(arena, &unreadable);
-    return column->field.type && unreadable.problem ? RF_OK : rf_out_of_memory(error);
-}
+/* ---- Columns ---- */
 
-static rf_status find_draft(builder *state, const char *name, int32_t *column, rf_error *error)
+/* Finds or adds the column. */
+static rf_status find_column(builder *self, const char *name, rf_catalog_column **column,
+                             rf_error *error)
 {
-    const size_t known = state->names.count;
-    if (known == INT32_MAX)
+    rf_catalog *catalog = self->catalog;
+    const int64_t count = (int64_t)catalog->column_count;
+    if (count == INT32_MAX)
         return rf_fail(error, RF_UNSUPPORTED, "the files have more than %d columns.", INT32_MAX);
-    int64_t number = 0;
-    RF_TRY(rf_grow(&state->drafts, &state->draft_capacity, known + 1, sizeof(draft), error));
-    RF_TRY(rf_names_add(&state->names, name, strlen(name), &number, error));
-    if ((size_t)number == known)
-        state->drafts[number] = (draft){.field = {name, rf_type_of(RF_NULL), false}};
-    *column = (int32_t)number;
-    return RF_OK;
-}
-
-static rf_status condemn_conflict(builder *state, draft *column, size_t file, const rf_type *type,
-                                  rf_error *error)
-{
-    const rf_type *lenient = NULL;
-    RF_TRY(rf_unify_types(column->field.type, type, true, &state->catalog->arena, &lenient, error));
-    rf_error_set(error, RF_INVALID, "%s: column \"%s\" is %s, but it is %s in %s. %s",
-                 state->entries[file].path, column->field.name, rf_type_name(type).text,
-                 rf_type_name(column->witness_type).text, state->entries[column->witness].path,
-                 lenient ? "Pass missing=\"null\" to read the fields that a file lacks as null."
-                         : "No type holds both without loss. Leave the column out, or rewrite "
-                           "the files with one type.");
-    return condemn(state, column, error);
-}
-
-/* Widens the column to hold what `file` has. */
-static rf_status admit(builder *state, draft *column, size_t file, const rf_field *field,
-                       rf_error *error)
-{
-    if (column->field.type->kind == RF_UNREADABLE)
+    int64_t number = 0, twin = 0;
+    RF_TRY(rf_grow(&catalog->columns, &catalog->column_capacity, (size_t)count + 1, sizeof **column,
+                   error));
+    RF_TRY(rf_map_add(&self->names, name, strlen(name), count, &number, error));
+    *column = &catalog->columns[number];
+    if (number < count)
         return RF_OK;
-    if (field->type->kind == RF_UNREADABLE) {
-        rf_error_set(error, field->type->problem_status, "%s: %s", state->entries[file].path,
-                     field->type->problem);
-        return condemn(state, column, error);
-    }
-    const rf_type *unified = NULL;
-    RF_TRY(rf_unify_types(column->field.type, field->type, state->missing_as_null,
-                          &state->catalog->arena, &unified, error));
-    if (!unified)
-        return condemn_conflict(state, column, file, field->type, error);
-    if (!column->witness_type || !rf_type_equal(unified, column->field.type)) {
-        column->witness = file;
-        column->witness_type = field->type;
-    }
-    column->field.type = unified;
-    column->field.nullable |= field->nullable || field->type->kind == RF_NULL;
+    RF_TRY(rf_map_add_folded(&self->folded_names, name, number, &twin, error));
+    **column = (rf_catalog_column){.name = name, .next_twin = (int32_t)number};
+    (*column)->next_twin = catalog->columns[twin].next_twin;
+    catalog->columns[twin].next_twin = (int32_t)number;
+    catalog->column_count++;
     return RF_OK;
 }
 
-static rf_status add_schema(builder *state, size_t file, const rf_type *schema, rf_error *error)
+static rf_status add_table_columns(builder *self, rf_error *error)
 {
-    const size_t count = (size_t)schema->field_count;
-    placement *placements = rf_arena_alloc(&state->catalog->arena, count + 1, sizeof *placements);
-    if (!placements)
-        return rf_out_of_memory(error);
-    for (int32_t i = 0; i < schema->field_count; i++) {
-        const rf_field *field = &schema->fields[i];
-        placements[i].field = i;
-        RF_TRY(find_draft(state, field->name, &placements[i].column, error));
-        draft *column = &state->drafts[placements[i].column];
-        if (column->last_file == file + 1) {
-            rf_error_set(error, RF_INVALID,
-                         "%s: more than one column is called \"%s\". Select the other columns, or "
-                         "rewrite the file with distinct names.",
-                         state->entries[file].path, field->name);
-            RF_TRY(condemn(state, column, error));
-            continue;
+    for (int32_t i = 0; i < self->table->column_count; i++) {
+        const rf_table_field *field = &self->table->columns[i];
+        rf_catalog_column *column = NULL;
+        RF_TRY(find_column(self, field->name, &column, error));
+        if (column->logged)
+            return rf_fail(error, RF_INVALID, "manifest: two columns are called \"%.200s\".",
+                           field->name);
+        column->logged = field;
+        if (field->has_id)
+            RF_TRY(rf_map_add(&self->ids, &field->id, sizeof field->id, i, NULL, error));
+        for (size_t k = 0; k < field->stored_name_count; k++) {
+            const char *name = field->stored_names[k];
+            RF_TRY(rf_map_add(&self->stored_names, name, strlen(name), i, NULL, error));
+            RF_TRY(rf_map_add_folded(&self->folded_stored_names, name, i, NULL, error));
         }
-        column->last_file = file + 1;
-        column->schemas++;
-        RF_TRY(admit(state, column, file, field, error));
     }
-    qsort(placements, count, sizeof *placements, compare_placements);
-    state->catalog->files[file].placements = placements;
-    state->catalog->files[file].placement_count = schema->field_count;
     return RF_OK;
 }
 
-static rf_status add_file(builder *state, size_t file, const rf_footer *footer, rf_error *error)
+/* The table's column that a file's field holds, or -1. */
+static int64_t find_table_column(const builder *self, const rf_schema *schema, int32_t field)
 {
-    catalog_file *files = state->catalog->files;
-    const size_t known = state->schemas.count;
-    int64_t number = 0;
-    RF_TRY(rf_names_add(&state->schemas, (const void *)&footer->schema, sizeof(void *), &number,
-                        error));
-    if ((size_t)number == known) {
-        state->schema_files[number] = file;
-        RF_TRY(add_schema(state, file, footer->schema->type, error));
+    const rf_schema_node *node = &schema->columns[field];
+    if (node->has_id && self->ids.count > 0)
+        return rf_map_find(&self->ids, &node->id, sizeof node->id);
+    const char *name = schema->type->fields[field].name;
+    const int64_t exact = rf_map_find(&self->stored_names, name, strlen(name));
+    const int64_t found = exact < 0 ? rf_map_find_folded(&self->folded_stored_names, name) : exact;
+    if (exact >= 0 || found < 0)
+        return found;
+    return rf_type_find(schema->type, self->table->columns[found].stored_names[0]) < 0 ? found : -1;
+}
+
+static rf_status add_field(builder *self, const rf_table_file *file, size_t number, int32_t field,
+                           rf_error *error)
+{
+    const rf_schema *schema = file->footer->schema;
+    const char *name = schema->type->fields[field].name;
+    rf_catalog_column *column = NULL;
+    if (self->table) {
+        const int64_t found = find_table_column(self, schema, field);
+        if (found < 0)
+            return RF_OK;
+        column = &self->catalog->columns[found];
     } else {
-        files[file] = files[state->schema_files[number]];
+        RF_TRY(find_column(self, name, &column, error));
     }
-    files[file].counts = true;
-    return rf_parse_partitions(state->entries[file].name, &state->catalog->arena,
-                               &files[file].folders, &files[file].folder_count, error);
+    if (!rf_find_placement(column, number))
+        return rf_add_placement(
+            column, (rf_placement){number, field, .node = &schema->columns[field]}, error);
+    rf_error_set(error, RF_INVALID,
+                 "%s: more than one column is called \"%s\". Select the other columns, or rewrite "
+                 "the file with distinct names.",
+                 file->entry.path, name);
+    column->problem = rf_arena_text(&self->catalog->arena, error->message, strlen(error->message));
+    return column->problem ? RF_OK : rf_out_of_memory(error);
 }
 
-static rf_status admit_missing(builder *state, draft *column, size_t file, size_t holder,
-                               rf_error *error)
+static rf_status add_file(builder *self, size_t place, rf_error *error)
 {
-    column->field.nullable = true;
-    if (state->missing_as_null || column->field.type->kind == RF_UNREADABLE)
+    rf_catalog *catalog = self->catalog;
+    const rf_table_file *file = self->request->files[place];
+    const rf_schema *schema = file->footer->schema;
+    int64_t number = 0;
+    RF_TRY(rf_map_add(&self->schemas, (const void *)&schema, sizeof(void *),
+                      (int64_t)catalog->schema_count, &number, error));
+    catalog->file_schemas[place] = (size_t)number;
+    if ((size_t)number < catalog->schema_count)
         return RF_OK;
-    rf_error_set(error, RF_NO_COLUMN,
-                 "%s: column \"%s\" is missing, though %s has it. Pass missing=\"null\" to read it "
-                 "as null, or leave the column out.",
-                 state->entries[file].path, column->field.name, state->entries[holder].path);
-    return condemn(state, column, error);
+    catalog->schema_files[catalog->schema_count++] = place;
+    for (int32_t i = 0; i < schema->type->field_count; i++)
+        RF_TRY(add_field(self, file, (size_t)number, i, error));
+    return RF_OK;
 }
 
-/* Settles a column that some file does not store: its folders give the value there, or none. */
-static rf_status complete(builder *state, int32_t number, rf_error *error)
+/* A table's folders may have keys of their own, such as Iceberg's ts_day. */
+static rf_status add_keys(builder *self, const rf_table_file *file, rf_error *error)
 {
-    draft *column = &state->drafts[number];
-    size_t lacking = SIZE_MAX, holder = SIZE_MAX, in_folder = SIZE_MAX;
-    rf_kind kind = RF_NULL;
-    for (size_t file = 0; file < state->file_count; file++) {
-        if (!state->catalog->files[file].counts)
-            continue;
-        const rf_whereabouts found = find(&state->catalog->files[file], number, column->field.name);
-        size_t *first = found.field >= 0 || found.folder ? &holder : &lacking;
-        *first = *first < file ? *first : file;
-        if (found.folder && (in_folder == SIZE_MAX || rf_partition_kind(found.folder) > kind)) {
-            in_folder = file;
-            kind = rf_partition_kind(found.folder);
-        }
-        /* With no folder in play, the first file of each sort tells all. */
-        if (!column->in_folders && holder != SIZE_MAX && lacking != SIZE_MAX)
-            break;
-    }
-    if (in_folder != SIZE_MAX) {
-        const rf_type *stored = column->field.type;
-        if (kind < RF_STRING &&
-            (rf_is_bytes(stored) || (kind == RF_NULL && stored->kind == RF_NULL)))
-            kind = RF_STRING;
-        const rf_field field = {column->field.name, rf_type_of(kind), true};
-        RF_TRY(admit(state, column, in_folder, &field, error));
-    }
-    return lacking == SIZE_MAX ? RF_OK : admit_missing(state, column, lacking, holder, error);
-}
-
-static rf_status add_folders(builder *state, const catalog_file *file, rf_error *error)
-{
-    for (int32_t i = 0; i < file->folder_count; i++) {
-        int32_t column = 0;
-        RF_TRY(find_draft(state, file->folders[i].key, &column, error));
-        state->drafts[column].in_folders = true;
+    for (int32_t i = 0; !file->is_empty && i < file->partition_count; i++) {
+        rf_catalog_column *column = NULL;
+        RF_TRY(find_column(self, file->partitions[i].key, &column, error));
+        column->in_partitions = true;
+        column->hidden = self->table && !column->logged;
     }
     return RF_OK;
 }
 
-static rf_status build(builder *state, rf_footer *const *footers, rf_error *error)
+static rf_status find_columns(builder *self, rf_error *error)
 {
-    rf_catalog *catalog = state->catalog;
-    catalog->files = rf_arena_alloc(&catalog->arena, state->file_count, sizeof(catalog_file));
-    state->schema_files = rf_alloc(state->file_count, sizeof(size_t));
-    if (!catalog->files || !state->schema_files)
+    const rf_catalog_request *request = self->request;
+    if (self->table)
+        RF_TRY(add_table_columns(self, error));
+    for (size_t i = 0; i < request->file_count; i++) {
+        self->catalog->file_schemas[i] = SIZE_MAX;
+        if (!request->files[i]->is_empty)
+            RF_TRY(add_file(self, i, error));
+    }
+    for (size_t i = 0; i < request->file_count; i++)
+        RF_TRY(add_keys(self, request->files[i], error));
+    for (size_t i = 0; self->table && i < request->list->count; i++)
+        RF_TRY(add_keys(self, &request->list->files[i], error));
+    rf_catalog_column *column = NULL;
+    for (int32_t i = 0; request->declared && i < request->declared->field_count; i++)
+        RF_TRY(find_column(self, request->declared->fields[i].name, &column, error));
+    return RF_OK;
+}
+
+static rf_status build(builder *self, rf_catalog_request *request, rf_error *error)
+{
+    rf_catalog *catalog = self->catalog;
+    catalog->file_schemas =
+        rf_arena_alloc(&catalog->arena, request->file_count + 1, sizeof(size_t));
+    catalog->schema_files =
+        rf_arena_alloc(&catalog->arena, request->file_count + 1, sizeof(size_t));
+    if (!catalog->file_schemas || !catalog->schema_files)
         return rf_out_of_memory(error);
     bool any_rows = false;
-    for (size_t file = 0; file < state->file_count; file++)
-        any_rows |= footers[file]->rows > 0;
-    state->missing_as_null |= !any_rows;
-    for (size_t file = 0; file < state->file_count; file++) {
-        if (footers[file]->rows > 0 || !any_rows)
-            RF_TRY(add_file(state, file, footers[file], error));
-    }
-    for (size_t file = 0; file < state->file_count; file++)
-        RF_TRY(add_folders(state, &catalog->files[file], error));
+    for (size_t i = 0; i < request->file_count; i++)
+        any_rows |= request->files[i]->footer->rows > 0;
+    for (size_t i = 0; i < request->file_count; i++)
+        request->files[i]->is_empty = any_rows && request->files[i]->footer->rows == 0;
+    request->missing_as_null |= !any_rows && !self->table;
+    RF_TRY(find_columns(self, error));
 
-    const int32_t count = (int32_t)state->names.count;
+    const int32_t count = (int32_t)catalog->column_count;
     rf_field *fields = rf_arena_alloc(&catalog->arena, (size_t)count + 1, sizeof *fields);
     if (!fields)
         return rf_out_of_memory(error);
-    for (int32_t i = 0; i < count; i++) {
-        if (state->drafts[i].schemas < state->schemas.count)
-            RF_TRY(complete(state, i, error));
-        fields[i] = state->drafts[i].field;
+    const rf_type *declared = request->declared;
+    for (int32_t i = 0; declared && i < declared->field_count; i++) {
+        const rf_field *given = &declared->fields[i];
+        fields[rf_map_find(&self->names, given->name, strlen(given->name))].type = given->type;
     }
-    const rf_type schema = {.kind = RF_STRUCT, .field_count = count, .fields = fields};
-    catalog->schema = rf_type_new(&catalog->arena, &schema);
+    for (int32_t i = 0; i < count; i++)
+        RF_TRY(rf_agree_on_type(catalog, request, i, &fields[i], error));
+    catalog->schema =
+        rf_type_new(&catalog->arena, &(rf_type){RF_STRUCT, .field_count = count, .fields = fields});
     return catalog->schema ? RF_OK : rf_out_of_memory(error);
 }
 
-rf_status rf_catalog_build(rf_catalog *catalog, const rf_entry *entries, rf_footer *const *footers,
-                           size_t file_count, bool missing_as_null, rf_error *error)
+rf_status rf_catalog_build(rf_catalog *catalog, const rf_catalog_request *request, rf_error *error)
 {
-    builder state = {.catalog = catalog,
-                     .entries = entries,
-                     .file_count = file_count,
-                     .missing_as_null = missing_as_null};
-    const rf_status status = build(&state, footers, error);
-    rf_names_free(&state.names);
-    rf_names_free(&state.schemas);
-    rf_free(state.drafts);
-    rf_free(state.schema_files);
+    const rf_manifest *manifest = request->list->manifest;
+    rf_catalog_request own = *request;
+    builder self = {catalog, &own, .table = manifest && manifest->columns ? manifest : NULL};
+    const rf_status status = build(&self, &own, error);
+    rf_map *const maps[] = {&self.names, &self.folded_names, &self.schemas,
+                            &self.ids,   &self.stored_names, &self.folded_stored_names};
+    for (size_t i = 0; i < sizeof maps / sizeof *maps; i++)
+        rf_map_free(maps[i]);
     return status;
 }
 
 void rf_catalog_free(rf_catalog *catalog)
 {
+    for (size_t i = 0; i < catalog->column_count; i++)
+        rf_free(catalog->columns[i].placements);
+    rf_free(catalog->columns);
     rf_arena_free(&catalog->arena);
     *catalog = (rf_catalog){0};
 }

@@ -181,10 +181,10 @@ static rf_status reckon(const rf_files *files, int32_t column, reckoning *group,
 {
     const rf_type *type = files->source.schema->fields[column].type;
     const rf_stored stored = rf_files_locate(files, column, group->group);
-    if (stored.folder && stored.folder->text) {
+    if (stored.constant && stored.constant->text) {
         totals->seems_narrow = false;
-        const size_t text = rf_is_bytes(type) ? stored.folder->size : 0;
-        group->bytes = times(group->rows, 8 + (int64_t)text);
+        const size_t text = rf_is_bytes(type) ? stored.constant->size : 0;
+        group->bytes = times(group->rows, (rf_is_flat(type) ? type->width : 8) + (int64_t)text);
         return RF_OK;
     }
     return add_node(&(survey){&stored, group, totals}, type, stored.node, group->rows, error);

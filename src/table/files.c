@@ -1,17 +1,14 @@
-/* From a listing to a source: footers, read side by side, and the row groups of all in a row. */
+/* From open files to a source: the row groups of all in a row, and what identifies them. */
 #include "table/files.h"
 
+#include <stdio.h>
 #include <string.h>
 
 #include "base/random.h"
-#include "io/file.h"
 
-/* A footer is a small read, so even a local disk, or a network file system, gains from several. */
-enum { LOCAL_FOOTER_THREADS = 8 };
-
-static void destroy(rf_source *source)
+static void disassemble(rf_files *files)
 {
-    rf_files *files = (rf_files *)source;
+    const rf_source *source = &files->source;
     for (int32_t column = 0; files->maps && column < source->schema->field_count; column++) {
         rf_page_maps *maps = files->maps[column];
         for (int64_t group = 0; maps && group < source->group_count; group++)
@@ -19,30 +16,38 @@ static void destroy(rf_source *source)
         rf_free(maps);
     }
     rf_free((const void *)files->maps);
+    files->maps = NULL;
+    rf_catalog_free(&files->catalog);
+}
+
+static void destroy(rf_source *source)
+{
+    rf_files *files = (rf_files *)source;
+    disassemble(files);
     rf_bytes_free(&files->later_filters);
     rf_free(files->index_location);
-    rf_catalog_free(&files->catalog);
-    for (size_t i = 0; files->footers && i < files->listing.count; i++)
-        rf_footer_close(files->footers[i]);
-    rf_free((const void *)files->footers);
-    rf_listing_free(&files->listing);
+    for (size_t i = 0; i < files->list.count; i++)
+        rf_footer_close(files->list.files[i].footer);
+    rf_file_list_free(&files->list);
+    rf_map_free(&files->used_fields);
+    rf_usage_free(&files->usage);
     rf_storage_release(files->storage);
     rf_free(files);
 }
 
 rf_stored rf_files_locate(const rf_files *files, int32_t column, int64_t group)
 {
-    const size_t file = (size_t)files->source.group_files[group];
-    const rf_whereabouts found = rf_catalog_find(&files->catalog, file, column);
-    const rf_footer *footer = files->footers[file];
+    const size_t place = (size_t)files->source.group_files[group];
+    const rf_table_file *file = files->open[place];
+    const rf_whereabouts found = rf_catalog_find(&files->catalog, file, place, column);
     return (rf_stored){
-        .file = file,
-        .entry = &files->listing.entries[file],
-        .footer = footer,
-        .group = (int32_t)(group - files->first_groups[file]),
-        .node = found.field >= 0 ? &footer->schema->columns[found.field] : NULL,
+        .file = place,
+        .entry = &file->entry,
+        .footer = file->footer,
+        .group = (int32_t)(group - files->first_groups[place]),
+        .node = found.node,
         .field = found.field,
-        .folder = found.folder,
+        .constant = found.constant,
     };
 }
 
@@ -71,7 +76,7 @@ static bool has_nulls(const rf_source *source, int32_t column, int64_t group)
 {
     const rf_stored stored = rf_files_locate((const rf_files *)source, column, group);
     if (!stored.node)
-        return !stored.folder || !stored.folder->text;
+        return !stored.constant || !stored.constant->text;
     if (stored.node->type->kind == RF_NULL)
         return true;
     rf_chunk chunk;
@@ -103,6 +108,7 @@ static const rf_source_functions functions = {
     .destroy = destroy,
     .estimate = rf_files_estimate,
     .open_scan = rf_files_open_scan,
+    .narrow_scan = rf_files_narrow_scan,
     .close_scan = rf_files_close_scan,
     .read = rf_files_read,
     .fetch = rf_files_fetch,
@@ -136,104 +142,82 @@ rf_status rf_files_new(const rf_dataset_options *options, rf_files **files, rf_e
     return RF_OK;
 }
 
-rf_status rf_files_list(rf_files *files, const rf_dataset_options *options, rf_error *error)
+/* ---- Deleted rows ---- */
+
+static bool is_deleted(rf_slice deleted, int64_t row)
 {
-    if (options->limit_files == 0 || options->limit_files < -1)
-        return rf_fail(error, RF_INVALID, "limit_files is %lld, but must be at least 1.",
-                       (long long)options->limit_files);
-    const rf_listing_request request = {.paths = options->paths,
-                                        .path_count = options->path_count,
-                                        .kind = &rf_parquet_files,
-                                        .root = options->root,
-                                        .work = &options->work,
-                                        .only = options->only,
-                                        .only_count = options->only_count};
-    RF_TRY(rf_list(files->storage, &request, &files->listing, error));
-    if (options->limit_files > 0 && (uint64_t)options->limit_files < files->listing.count)
-        files->listing.count = (size_t)options->limit_files;
-    files->footers = (rf_footer **)rf_alloc(files->listing.count, sizeof(rf_footer *));
-    return files->footers ? RF_OK : rf_out_of_memory(error);
+    return (size_t)(row / 8) < deleted.size && (deleted.data[row / 8] >> row % 8 & 1);
 }
 
-static bool any_in_store(const rf_listing *listing)
+/* Leaves `*live` NULL if none of the `count` rows from `first` on is deleted. */
+static rf_status find_live_rows(rf_slice deleted, int64_t first, int64_t count, rf_arena *arena,
+                                const uint64_t **live, rf_error *error)
 {
-    for (size_t i = 0; i < listing->count; i++) {
-        if (rf_is_url(listing->entries[i].location))
-            return true;
+    uint64_t *bits = NULL;
+    const int64_t stop = rf_min(first + count, (int64_t)deleted.size * 8);
+    for (int64_t row = first; row < stop; row += deleted.data[row / 8] ? 1 : 8 - row % 8) {
+        if (!is_deleted(deleted, row))
+            continue;
+        if (!bits) {
+            if (!(bits = rf_arena_alloc(arena, (size_t)count / 64 + 1, sizeof *bits)))
+                return rf_out_of_memory(error);
+            memset(bits, 0xff, (size_t)count / 64 * sizeof *bits);
+            bits[count / 64] = (UINT64_C(1) << count % 64) - 1;
+        }
+        bits[(row - first) / 64] &= ~(UINT64_C(1) << (row - first) % 64);
     }
-    return false;
-}
-
-typedef struct footer_job {
-    rf_files *files;
-    rf_schema_cache *schemas;
-    size_t *absent;
-} footer_job;
-
-static rf_status read_footer(void *context, int64_t item, int worker, rf_error *error)
-{
-    (void)worker;
-    const footer_job *job = context;
-    rf_files *files = job->files;
-    const size_t at = job->absent[item];
-    rf_file file;
-    rf_file_init(&file, files->storage, &files->listing.entries[at], &files->opening);
-    rf_footer *footer = NULL;
-    const rf_status status = rf_footer_read(&file.source, job->schemas, &footer, error);
-    rf_file_close(&file);
-    if (status != RF_OK)
-        return rf_error_prefix(error, "%s", files->listing.entries[at].path);
-    files->footers[at] = footer;
+    *live = bits;
     return RF_OK;
 }
 
-rf_status rf_files_read_footers(rf_files *files, rf_schema_cache *schemas, int part, int parts,
-                                const rf_work *work, rf_error *error)
+static rf_status apply_deletes(const rf_table_file *file, rf_arena *arena, const uint64_t **live,
+                               rf_error *error)
 {
-    const footer_job job = {files, schemas, rf_alloc(files->listing.count, sizeof(size_t))};
-    if (!job.absent)
-        return rf_out_of_memory(error);
-    int64_t count = 0;
-    for (size_t i = (size_t)part; i < files->listing.count; i += (size_t)parts) {
-        if (!files->footers[i])
-            job.absent[count++] = i;
-    }
-    rf_work wide = *work;
-    if (any_in_store(&files->listing))
-        wide.threads = (int)rf_max(wide.threads, RF_FETCH_THREADS);
-    else if (wide.threads == 0)
-        wide.threads = (int)rf_max(rf_thread_count(0), rf_min(count / 16, LOCAL_FOOTER_THREADS));
-    const rf_status status =
-        rf_parallel_for(count, read_footer, (void *)&job, &wide, "footers", error);
-    rf_free(job.absent);
-    return status;
+    const rf_slice deleted = file->logged ? file->logged->deleted : (rf_slice){0};
+    const rf_footer *footer = file->footer;
+    for (int64_t row = footer->rows; row < (int64_t)deleted.size * 8; row++)
+        if (is_deleted(deleted, row))
+            return rf_fail(error, RF_DAMAGED,
+                           "%s: the table deletes row %lld of this file, which has only %lld. The "
+                           "file is not the one that the table's log knows.",
+                           file->entry.path, (long long)row, (long long)footer->rows);
+    for (int32_t k = 0; k < footer->group_count; k++)
+        RF_TRY(find_live_rows(deleted, footer->group_starts[k], rf_group_rows(footer, k), arena,
+                              &live[k], error));
+    return RF_OK;
 }
+
+/* ---- Assembling ---- */
 
 static rf_status line_up_groups(rf_files *files, rf_error *error)
 {
     rf_source *source = &files->source;
-    rf_arena *arena = &files->listing.arena;
+    rf_arena *arena = &files->catalog.arena;
     size_t group_count = 0;
-    for (size_t i = 0; i < files->listing.count; i++)
-        group_count += (size_t)files->footers[i]->group_count;
-    const char **paths = (const char **)rf_arena_alloc(arena, files->listing.count, sizeof *paths);
+    for (size_t i = 0; i < files->open_count; i++)
+        group_count += (size_t)files->open[i]->footer->group_count;
+    const char **paths = (const char **)rf_arena_alloc(arena, files->open_count + 1, sizeof *paths);
     int64_t *starts = rf_arena_alloc(arena, group_count + 1, sizeof *starts);
     int64_t *group_files = rf_arena_alloc(arena, group_count + 1, sizeof *group_files);
     uint64_t *ids = rf_arena_alloc(arena, group_count + 1, sizeof *ids);
-    files->first_groups = rf_arena_alloc(arena, files->listing.count, sizeof(int64_t));
-    if (!paths || !starts || !group_files || !ids || !files->first_groups)
+    const uint64_t **live = (const uint64_t **)rf_arena_alloc(arena, group_count + 1, sizeof *live);
+    files->first_groups = rf_arena_alloc(arena, files->open_count + 1, sizeof(int64_t));
+    if (!paths || !starts || !group_files || !ids || !live || !files->first_groups)
         return rf_out_of_memory(error);
     int64_t group = 0;
-    for (size_t i = 0; i < files->listing.count; i++) {
-        const rf_footer *footer = files->footers[i];
-        paths[i] = files->listing.entries[i].path;
+    source->kind = RF_SOURCE_FILES;
+    for (size_t i = 0; i < files->open_count; i++) {
+        const rf_entry *entry = &files->open[i]->entry;
+        const rf_footer *footer = files->open[i]->footer;
+        paths[i] = entry->path;
         files->first_groups[i] = group;
+        source->kind = rf_is_url(entry->location) ? RF_SOURCE_STORE : source->kind;
         if (footer->rows > RF_MAX_ROWS - starts[group])
             return rf_fail(error, RF_UNSUPPORTED, "%s: the files claim more than 2^56 rows in all.",
                            paths[i]);
-        const char *name = files->listing.entries[i].name;
-        const uint64_t file_id =
-            rf_hash_bytes(rf_derive(footer->hash, (uint64_t)footer->file_size), name, strlen(name));
+        RF_TRY(apply_deletes(files->open[i], arena, live + group, error));
+        const uint64_t file_id = rf_hash_bytes(rf_derive(footer->hash, (uint64_t)footer->file_size),
+                                               entry->name, strlen(entry->name));
         for (int32_t k = 0; k < footer->group_count; k++, group++) {
             ids[group] = rf_derive(file_id, (uint64_t)k);
             starts[group + 1] = starts[group] + rf_group_rows(footer, k);
@@ -244,7 +228,8 @@ static rf_status line_up_groups(rf_files *files, rf_error *error)
     source->group_starts = starts;
     source->group_files = group_files;
     source->group_ids = ids;
-    source->file_count = files->listing.count;
+    source->live_rows = live;
+    source->file_count = files->open_count;
     source->paths = paths;
     return RF_OK;
 }
@@ -256,55 +241,46 @@ static uint64_t hash_text(uint64_t hash, const char *text)
 
 static void identify(rf_files *files, const rf_dataset_options *options)
 {
+    const rf_manifest *manifest = files->list.manifest;
     uint64_t portable = 0, footers = 0;
     uint64_t versions = hash_text(options->missing_as_null, options->root ? options->root : "");
-    for (size_t i = 0; i < files->listing.count; i++) {
-        const rf_entry *entry = &files->listing.entries[i];
-        const rf_footer *footer = files->footers[i];
+    for (size_t i = 0; i < files->open_count; i++) {
+        const rf_entry *entry = &files->open[i]->entry;
+        const rf_footer *footer = files->open[i]->footer;
         portable = rf_derive(hash_text(portable, entry->name), (uint64_t)entry->size);
         portable = rf_hash_bytes(portable, footer->group_starts,
                                  ((size_t)footer->group_count + 1) * sizeof(int64_t));
         versions = hash_text(hash_text(versions, entry->path), entry->version);
         footers = rf_derive(footers, footer->hash);
     }
-    files->source.identity = (rf_identity){
-        .where = "", .file_count = (int64_t)files->listing.count, .files_hash = portable};
+    rf_identity *identity = &files->source.identity;
+    *identity = (rf_identity){
+        .where = "", .file_count = (int64_t)files->open_count, .files_hash = portable};
+    if (manifest) {
+        (void)snprintf(identity->table_version, sizeof identity->table_version, "%s",
+                       manifest->version);
+        versions = rf_derive(versions, manifest->hash);
+    }
     files->source.footers_hash = footers;
     /* A footer tells apart most files that were rewritten within one tick of the clock. */
     files->source.fingerprint = rf_derive(rf_derive(portable, versions), footers);
 }
 
-rf_status rf_files_complete(rf_files *files, const rf_dataset_options *options, rf_error *error)
+rf_status rf_files_assemble(rf_files *files, const rf_dataset_options *options, rf_error *error)
 {
-    RF_TRY(rf_catalog_build(&files->catalog, files->listing.entries, files->footers,
-                            files->listing.count, options->missing_as_null, error));
+    disassemble(files);
+    const rf_catalog_request request = {.list = &files->list,
+                                        .files = files->open,
+                                        .file_count = files->open_count,
+                                        .usage = &files->usage,
+                                        .declared = files->declared,
+                                        .missing_as_null = options->missing_as_null,
+                                        .filters_in_micros = files->filters_in_micros};
+    RF_TRY(rf_catalog_build(&files->catalog, &request, error));
     files->source.schema = files->catalog.schema;
-    files->source.kind = any_in_store(&files->listing) ? RF_SOURCE_STORE : RF_SOURCE_FILES;
     RF_TRY(line_up_groups(files, error));
     identify(files, options);
     const size_t columns = (size_t)files->catalog.schema->field_count;
     files->maps = (_Atomic(rf_page_maps *) *)rf_alloc(columns + 1, sizeof *files->maps);
     return files->maps ? RF_OK : rf_out_of_memory(error);
-}
-
-static rf_status fill(rf_files *files, const rf_dataset_options *options, rf_error *error)
-{
-    RF_TRY(rf_files_list(files, options, error));
-    rf_schema_cache *schemas = NULL;
-    RF_TRY(rf_schema_cache_open(&schemas, error));
-    const rf_status status = rf_files_read_footers(files, schemas, 0, 1, &options->work, error);
-    rf_schema_cache_close(schemas);
-    return status == RF_OK ? rf_files_complete(files, options, error) : status;
-}
-
-rf_status rf_files_open(const rf_dataset_options *options, rf_files **files, rf_error *error)
-{
-    rf_files *made = NULL;
-    RF_TRY(rf_files_new(options, &made, error));
-    if (fill(made, options, error) != RF_OK) {
-        rf_source_release(&made->source);
-        return error->status;
-    }
-    *files = made;
-    return RF_OK;
 }

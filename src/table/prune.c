@@ -18,6 +18,7 @@ typedef struct witness {
     bool is_field, has_chunk;
     rf_chunk chunk;
     rf_leaf_bounds current; /* What the input's rf_bounds point into. */
+    rf_flat_value constant;
     rf_offset_index offsets;
     rf_column_index pages;
     int32_t page;
@@ -32,9 +33,18 @@ typedef struct trial {
     rf_file file;
 } trial;
 
-/* Files are unified by conversions that keep the order, so a bound converts like a value. */
+/* A schema can ask for conversions that do not, such as from integers to strings. */
+static bool keeps_order(const rf_type *from, const rf_type *to)
+{
+    if (rf_holds_bytes(from) || rf_holds_bytes(to))
+        return rf_holds_bytes(from) && rf_holds_bytes(to);
+    return to->kind != RF_BOOL;
+}
+
+/* A bound converts like a value. */
 static void widen(rf_bound *bound, const rf_type *from, const rf_type *to)
 {
+    bound->known = bound->known && keeps_order(from, to);
     if (!bound->known || bound->bytes)
         return;
     rf_column narrow = {0}, wide = {0};
@@ -58,6 +68,7 @@ static rf_bounds translate(witness *input, const rf_leaf_bounds *claimed)
     if (!rf_type_equal(input->stored.node->type, input->type)) {
         widen(&ours->min, input->stored.node->type, input->type);
         widen(&ours->max, input->stored.node->type, input->type);
+        ours->may_have_nans |= rf_holds_bytes(input->stored.node->type);
     }
     return (rf_bounds){
         .min = ours->min.known ? rf_bound_value(&ours->min) : NULL,
@@ -74,10 +85,10 @@ static rf_bounds translate(witness *input, const rf_leaf_bounds *claimed)
 static rf_status bound_group(witness *input, rf_bounds *bounds, rf_error *error)
 {
     const rf_stored *stored = &input->stored;
-    if (stored->folder && stored->folder->text) {
-        const rf_slice value = rf_partition_value(stored->folder, input->type);
+    if (stored->constant && stored->constant->text) {
+        const rf_slice value = rf_partition_value(stored->constant, input->type, &input->constant);
         *bounds = (rf_bounds){value.data, value.data,       value.size,
-                              value.size, .no_nulls = true, .no_nans = true};
+                              value.size, .no_nulls = true, .no_nans = !rf_is_float(input->type)};
     } else if (!stored->node || stored->node->type->kind == RF_NULL) {
         *bounds = (rf_bounds){.all_null = true};
     } else if (rf_is_flat(stored->node->type) || rf_is_bytes(stored->node->type)) {
@@ -181,8 +192,7 @@ rf_status rf_files_prune(const rf_source *source, const rf_program *predicate, i
     const size_t room = count_witnesses(rf_program_input_type(predicate)) + 1;
     job.witnesses = rf_alloc(room, sizeof *job.witnesses);
     job.bounds = rf_alloc(room, sizeof *job.bounds);
-    rf_file_init(&job.file, files->storage, &files->listing.entries[source->group_files[group]],
-                 io);
+    rf_file_init(&job.file, files->storage, &files->open[source->group_files[group]]->entry, io);
     const rf_status status = job.witnesses && job.bounds
                                  ? prune(&job, files, group, candidates, error)
                                  : rf_out_of_memory(error);

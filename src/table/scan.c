@@ -4,12 +4,12 @@
 #include <pthread.h>
 #include <string.h>
 
-#include "column/cast.h"
 #include "io/file.h"
 #include "io/prefetch.h"
 #include "io/readahead.h"
 #include "parquet/page_input.h"
 #include "table/files.h"
+#include "table/projection.h"
 
 typedef struct shared_file {
     rf_file file;
@@ -23,7 +23,16 @@ typedef struct column_scan {
     rf_stored stored;
     bool needs_cast;
     shared_file *local;
+    const rf_use *use; /* NULL unless only some of its fields are used. */
+    struct narrowed *narrowed;
+    rf_arena arena;
 } column_scan;
+
+/* A stored column without the fields that are not used. */
+typedef struct narrowed {
+    const rf_schema_node *whole, *node;
+    struct narrowed *next;
+} narrowed;
 
 /* A prefetch goes in two rounds: offset indexes, where seeks gain from them, and then pages. */
 typedef struct fetch {
@@ -43,6 +52,7 @@ struct rf_source_scan {
     rf_io *io;
     rf_prefetcher *prefetcher; /* NULL unless some file is in a store. */
     fetch fetch;
+    rf_usage usage;
 
     pthread_mutex_t mutex; /* Guards the three below. */
     shared_file *open_files;
@@ -75,10 +85,27 @@ rf_status rf_files_open_scan(const rf_source *source, const int32_t *columns, in
     return RF_OK;
 }
 
+rf_status rf_files_narrow_scan(rf_source_scan *scan, const rf_program *program, rf_error *error)
+{
+    const rf_field *inputs = rf_program_input_type(program)->fields;
+    for (int32_t i = 0; i < scan->count; i++) {
+        if (rf_leaf_type(inputs[i].type)->kind != RF_STRUCT)
+            continue;
+        if (scan->usage.places.count == 0)
+            RF_TRY(rf_usage_of_program(program, &scan->usage, error));
+        const rf_use *use = rf_usage_find(&scan->usage, inputs[i].name);
+        scan->slots[i].use = use && !use->whole ? use : NULL;
+    }
+    return RF_OK;
+}
+
 void rf_files_close_scan(rf_source_scan *scan)
 {
-    for (int32_t i = 0; i < scan->count; i++)
+    for (int32_t i = 0; i < scan->count; i++) {
         rf_cursor_close(scan->slots[i].cursor);
+        rf_arena_free(&scan->slots[i].arena);
+    }
+    rf_usage_free(&scan->usage);
     for (shared_file *shared = scan->open_files, *next; shared; shared = next) {
         next = shared->next;
         rf_file_close(&shared->file);
@@ -170,8 +197,28 @@ static rf_status point(const rf_files *files, rf_cursor *cursor, int32_t column,
         else
             rf_free(made);
     }
-    return rf_cursor_move(cursor, stored->footer, stored->group, stored->field, NULL, &maps[group],
-                          error);
+    return rf_cursor_move(cursor, stored->footer, stored->group, stored->field, stored->node,
+                          &maps[group], error);
+}
+
+static rf_status narrow(column_scan *column, rf_stored *stored, rf_error *error)
+{
+    if (!column->use || !stored->node)
+        return RF_OK;
+    narrowed *known = column->narrowed;
+    while (known && known->whole != stored->node)
+        known = known->next;
+    if (!known) {
+        rf_projection projection;
+        RF_TRY(rf_project(stored->node, (rf_view){.use = column->use}, &column->arena, &projection,
+                          error));
+        if (!(known = rf_arena_alloc(&column->arena, 1, sizeof *known)))
+            return rf_out_of_memory(error);
+        *known = (narrowed){stored->node, projection.node, column->narrowed};
+        column->narrowed = known;
+    }
+    stored->node = known->node;
+    return RF_OK;
 }
 
 static rf_status move_column(rf_source_scan *scan, int32_t slot, int64_t group, rf_error *error)
@@ -180,6 +227,7 @@ static rf_status move_column(rf_source_scan *scan, int32_t slot, int64_t group, 
     const int32_t number = scan->columns[slot];
     column->group = -1;
     column->stored = rf_files_locate(scan->files, number, group);
+    RF_TRY(narrow(column, &column->stored, error));
     if (column->stored.node) {
         const rf_type *type = scan->files->source.schema->fields[number].type;
         column->needs_cast = !rf_type_equal(column->stored.node->type, type);
@@ -227,30 +275,34 @@ static rf_status decode_and_cast(rf_source_scan *scan, int32_t slot, rf_group_sp
                                  rf_column *out, rf_error *error)
 {
     const rf_stored *stored = &scan->slots[slot].stored;
-    rf_column narrow = {0}, wide = {0};
-    rf_status status = rf_column_init(&narrow, stored->node->type, error);
+    rf_column read = {0}, wide = {0};
+    rf_status status = rf_column_init(&read, stored->node->type, error);
     if (status == RF_OK)
-        status = decode(scan, slot, rows, &narrow, error);
-    if (status == RF_OK && rf_cast(&narrow, out->type, &wide, error) != RF_OK)
-        status = rf_error_prefix(error, "column \"%s\", widened to match the other files",
-                                 stored->footer->schema->type->fields[stored->field].name);
+        status = decode(scan, slot, rows, &read, error);
+    if (status == RF_OK && rf_cast_stored(&read, out->type, &wide, error) != RF_OK)
+        status = rf_error_prefix(error, "column \"%s\", read as the dataset's type",
+                                 scan->files->source.schema->fields[scan->columns[slot]].name);
     if (status == RF_OK)
         status = rf_column_append(out, &wide, 0, wide.length, error);
     rf_column_free(&wide);
-    rf_column_free(&narrow);
+    rf_column_free(&read);
     return status;
 }
 
-static rf_status repeat_folder(const rf_partition *folder, int64_t count, rf_column *out,
-                               rf_error *error)
+static rf_status repeat_constant(const rf_partition *constant, int64_t count, rf_column *out,
+                                 rf_error *error)
 {
-    if (!folder || !folder->text)
+    if (!constant || !constant->text)
         return rf_column_append_nulls(out, count, error);
-    const rf_slice value = rf_partition_value(folder, out->type);
+    rf_flat_value room;
+    const rf_slice value = rf_partition_value(constant, out->type, &room);
     RF_TRY(rf_column_reserve(out, count, error));
-    if (out->type->kind == RF_INT64) {
-        for (int64_t i = 0; i < count; i++)
-            out->values.int64s[out->length + i] = folder->integer;
+    if (rf_is_flat(out->type)) {
+        uint8_t *values = out->values.data + (size_t)out->length * value.size;
+        const size_t size = (size_t)count * value.size;
+        memcpy(values, value.data, count > 0 ? value.size : 0);
+        for (size_t done = value.size; done < size; done *= 2)
+            memcpy(values + done, values, done < size - done ? done : size - done);
     } else {
         RF_TRY(rf_column_reserve_bytes(out, count * (int64_t)value.size, error));
         int64_t end = rf_column_end(out);
@@ -275,7 +327,7 @@ rf_status rf_files_read(rf_source_scan *scan, int32_t slot, rf_group_span rows, 
     if (column->group != rows.group)
         status = move_column(scan, slot, rows.group, error);
     if (status == RF_OK && !column->stored.node)
-        status = repeat_folder(column->stored.folder, rows.count, out, error);
+        status = repeat_constant(column->stored.constant, rows.count, out, error);
     else if (status == RF_OK)
         status = (column->needs_cast ? decode_and_cast : decode)(scan, slot, rows, out, error);
     return status == RF_OK ? RF_OK : rf_error_prefix(error, "%s", column->stored.entry->path);
@@ -355,19 +407,20 @@ static bool visit_spans(const fetch *job, rf_readahead *readahead, void (*visit)
         return false;
     target next = {.prefetcher = scan->prefetcher, .readahead = readahead};
     for (; next.slot < scan->count; next.slot++) {
-        const column_scan *column = &scan->slots[next.slot];
+        column_scan *column = &scan->slots[next.slot];
         const int32_t number = scan->columns[next.slot];
         bool stays = true;
         for (size_t i = 0; i < job->count; i++) {
             next.rows = job->spans[i];
-            const rf_stored stored = rf_files_locate(scan->files, number, next.rows.group);
+            rf_stored stored = rf_files_locate(scan->files, number, next.rows.group);
             stays = stays && column->group == next.rows.group;
             next.entry = stored.entry;
             next.cursor = stays ? column->cursor : spare;
             if (!stored.node || is_remote(scan, stored.entry) == (readahead != NULL))
                 continue;
             if (stays ||
-                point(scan->files, spare, number, next.rows.group, &stored, &ignored) == RF_OK)
+                (narrow(column, &stored, &ignored) == RF_OK &&
+                 point(scan->files, spare, number, next.rows.group, &stored, &ignored) == RF_OK))
                 visit(&next);
         }
     }

@@ -92,6 +92,9 @@ typedef struct rf_source_functions {
     int64_t (*park)(rf_source_scan *scan, int32_t slot);
     void (*trim)(rf_source_scan *scan, int32_t slot);
     void (*rest)(rf_source_scan *scan);
+    /* Before any read: lets the scan give nulls for the fields of structs that `program`, whose
+     * inputs its columns are, does not use. */
+    rf_status (*narrow_scan)(rf_source_scan *scan, const rf_program *program, rf_error *error);
     /* Fails if it is known, without reading rows, that the column cannot be read in a group. */
     rf_status (*check)(const rf_source *source, int32_t column, const int64_t *groups,
                        int64_t group_count, rf_error *error);
@@ -117,6 +120,9 @@ struct rf_source {
     /* For each group, a hash of its file's relative name, size and footer, and its place there.
      * If NULL, ids follow from `identity.files_hash`. */
     const uint64_t *group_ids;
+    /* Or NULL. For each group, a bit for each row that its table has not deleted, or NULL for all.
+     */
+    const uint64_t *const *live_rows;
     size_t file_count;
     const char *const *paths;
 

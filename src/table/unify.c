@@ -1,15 +1,16 @@
-/* Types widen within their family and never across: an integer does not become a float. */
+/* Types widen within their family unless the rules allow more. */
 #include "table/unify.h"
 
 #include <string.h>
 
 #include "base/math.h"
 #include "column/extension.h"
+#include "table/projection.h"
 
 enum { DECIMAL128_DIGITS = 38, DECIMAL256_DIGITS = 76 };
 
 typedef struct unifier {
-    bool missing_as_null;
+    int rules;
     rf_arena *arena;
     bool out_of_memory;
 } unifier;
@@ -106,13 +107,16 @@ static bool unify_fields(unifier *state, const rf_field *a, const rf_field *b, r
 static const rf_extension *common_extension(const rf_type *a, const rf_type *b)
 {
     const bool fits = rf_type_equal(a, b) || (a->kind == RF_FIXED_LIST && rf_tensor_of(a));
-    return fits && a->large == b->large && rf_extension_equal(a->extension, b->extension) ? a->extension : NULL;
+    return fits && a->large == b->large && rf_extension_equal(a->extension, b->extension)
+               ? a->extension
+               : NULL;
 }
 
 static const rf_type *unify_lists(unifier *state, const rf_type *a, const rf_type *b)
 {
     rf_field *item = new_fields(state, 1);
-    if (!item || (a->list_size == b->list_size && rf_tensors_conflict(a, b)) || !unify_fields(state, a->fields, b->fields, item))
+    if (!item || (a->list_size == b->list_size && rf_tensors_conflict(a, b)) ||
+        !unify_fields(state, a->fields, b->fields, item))
         return NULL;
     const bool alike = a->kind == b->kind && a->list_size == b->list_size;
     return keep(state, &(rf_type){.kind = alike ? a->kind : RF_LIST,
@@ -124,10 +128,15 @@ static const rf_type *unify_lists(unifier *state, const rf_type *a, const rf_typ
 }
 
 /* Fields are usually in the same place. */
-static int32_t find_field(const rf_type *type, const char *name, int32_t guess)
+static int32_t find_field(const unifier *state, const rf_type *type, const rf_type *owner,
+                          int32_t field)
 {
-    const bool there = guess < type->field_count && strcmp(type->fields[guess].name, name) == 0;
-    return there ? guess : rf_type_find(type, name);
+    const char *name = owner->fields[field].name;
+    const int32_t found = rf_find_in_any_case(type, name, field);
+    if (found < 0 || strcmp(type->fields[found].name, name) == 0)
+        return found;
+    const bool is_mutual = rf_find_in_any_case(owner, type->fields[found].name, found) == field;
+    return (state->rules & RF_UNIFY_CASE) && is_mutual ? found : -1;
 }
 
 static const rf_type *unify_structs(unifier *state, const rf_type *a, const rf_type *b)
@@ -139,7 +148,7 @@ static const rf_type *unify_structs(unifier *state, const rf_type *a, const rf_t
     int32_t count = 0;
     for (; count < a->field_count; count++) {
         const rf_field *ours = &a->fields[count];
-        const int32_t theirs = find_field(b, ours->name, count);
+        const int32_t theirs = find_field(state, b, a, count);
         uneven |= theirs < 0;
         if (theirs < 0)
             fields[count] = (rf_field){ours->name, ours->type, true};
@@ -147,12 +156,15 @@ static const rf_type *unify_structs(unifier *state, const rf_type *a, const rf_t
             return NULL;
     }
     for (int32_t i = 0; i < b->field_count; i++) {
-        if (find_field(a, b->fields[i].name, i) < 0)
+        if (find_field(state, a, b, i) < 0)
             fields[count++] = (rf_field){b->fields[i].name, b->fields[i].type, true};
     }
-    if ((uneven || count > a->field_count) && !state->missing_as_null)
+    if ((uneven || count > a->field_count) && !(state->rules & RF_UNIFY_MISSING))
         return NULL;
-    return keep(state, &(rf_type){.kind = RF_STRUCT, .extension = common_extension(a, b), .field_count = count, .fields = fields});
+    return keep(state, &(rf_type){.kind = RF_STRUCT,
+                                  .extension = common_extension(a, b),
+                                  .field_count = count,
+                                  .fields = fields});
 }
 
 static const rf_type *unify(unifier *state, const rf_type *a, const rf_type *b)
@@ -172,6 +184,9 @@ static const rf_type *unify(unifier *state, const rf_type *a, const rf_type *b)
         return unify_integers(a, b);
     if (rf_is_float(a) && rf_is_float(b))
         return a->width >= b->width ? a : b;
+    if ((state->rules & RF_UNIFY_FLOATS) && (rf_is_integer(a) || rf_is_float(a)) &&
+        (rf_is_integer(b) || rf_is_float(b)))
+        return rf_type_of(RF_FLOAT64);
     if (rf_holds_bytes(a) && rf_holds_bytes(b))
         return unify_bytes(state, a, b);
     if (rf_holds_items(a) && rf_holds_items(b) && (a->kind == RF_MAP) == (b->kind == RF_MAP))
@@ -192,10 +207,10 @@ static const rf_type *unify(unifier *state, const rf_type *a, const rf_type *b)
     }
 }
 
-rf_status rf_unify_types(const rf_type *a, const rf_type *b, bool missing_as_null, rf_arena *arena,
+rf_status rf_unify_types(const rf_type *a, const rf_type *b, int rules, rf_arena *arena,
                          const rf_type **unified, rf_error *error)
 {
-    unifier state = {missing_as_null, arena, false};
+    unifier state = {rules, arena, false};
     *unified = unify(&state, a, b);
     return state.out_of_memory ? rf_out_of_memory(error) : RF_OK;
 }

@@ -57,7 +57,6 @@ def _parser() -> argparse.ArgumentParser:
             epilog=_examples(command.EXAMPLES),
             formatter_class=argparse.RawDescriptionHelpFormatter,
         )
-        subparser.add_argument("--version", action="version", version=_version())
         command.add_arguments(subparser)
         subparser.set_defaults(run=command.run)
     return parser
@@ -75,6 +74,8 @@ def _parse(words: Sequence[str]) -> argparse.Namespace:
     for at in reversed(range(len(joined))):
         if joined[at : at + 2] == ["--shuffle", "global"]:
             joined[at : at + 2] = ["--shuffle=global"]
+    if joined[-1] == "--version":  # With a value, it is a table's.
+        joined = ["--version"]
     return _parser().parse_args(joined)
 
 

@@ -16,11 +16,13 @@ from rowfeed._recipe import Files
 from rowfeed.cli import _batches
 
 _DATASET = ("where", "limit_files", "missing", "storage_options", "retries", "index", "readers")
+_TABLE = ("version", "split", "prune", "root")
 _ORDER = ("shuffle", "seed", "remainder", "min_batch_size", "sample_weights")
 _LOADER = (*_ORDER, "window", "spread", "epochs", "threads", "timeout", "format")
 
 _PIECE = re.compile(r"""'[^']*'|"[^"]*"|.""", re.DOTALL)
 _NAMED = re.compile(r"(\w+)\s*=(?!=)(.*)", re.DOTALL)
+_TYPED = re.compile(r'((?:"[^"]*")+|[^=:]+?)\s*[=:]\s*(.+)')
 _CALL = re.compile(r"\w+\(.*\)", re.DOTALL)
 
 
@@ -74,6 +76,11 @@ def add_files(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("paths", nargs="+", metavar="PATHS", help="files, folders, globs or URLs")
     add("--limit-files", type=int, metavar="N", help="keep the first N files")
+    add("--version", help="of a table: a Delta version, an Iceberg snapshot, or a time")
+    add("--split", metavar="NAME", help="the only split to read, such as train")
+    add("--root", metavar="FOLDER", help="below it, key=value folders are columns")
+    add("--prune", action="store_true", help="do not open files whose folders --where rules out")
+    add("--schema", action="append", metavar="LIST", help="NAME=TYPE, by commas")
     add_storage_options(parser)
     add(
         "--retries",
@@ -135,11 +142,11 @@ def add_order(parser: ArgumentParser) -> None:
     add_window(add)
 
 
-def _split(text: str) -> Iterator[str]:
+def _split(text: str, opening: str = "([", closing: str = ")]") -> Iterator[str]:
     """Cuts at the commas that are outside brackets and quotes."""
     depth = start = 0
     for piece in _PIECE.finditer(text):
-        depth += (piece[0] in "([") - (piece[0] in ")]")
+        depth += (piece[0] in opening) - (piece[0] in closing)
         if piece[0] == "," and depth <= 0:
             yield text[start : piece.start()].strip()
             start = piece.end()
@@ -166,11 +173,23 @@ def _columns(lists: list[str]) -> tuple[tuple[str, str | None], ...]:
     return tuple(columns.items())
 
 
+def _types(args: Namespace) -> dict[str, str] | None:
+    types = {}
+    for text in getattr(args, "schema", None) or []:
+        for item in filter(None, _split(text, "([<", ")]>")):
+            if not (named := _TYPED.fullmatch(item)):
+                raise InvalidError(f"--schema takes NAME=TYPE, such as day=date, not {item}.")
+            types[_output(named[1])[0]] = named[2]
+    return types or None
+
+
 def files_of(args: Namespace) -> Files:
     tables = dict(getattr(args, "table", None) or [])
-    files = to_files(args.paths, tables=tables, **given(args, *_DATASET))
+    files = to_files(
+        args.paths, tables=tables, **given(args, *_DATASET, *_TABLE), schema=_types(args)
+    )
     lists = getattr(args, "columns", None)
-    return files if lists is None else with_columns(files, _columns(lists))
+    return (files if lists is None else with_columns(files, _columns(lists))).planned()
 
 
 def with_columns(files: Files, columns: tuple[tuple[str, str | None], ...]) -> Files:

@@ -1,14 +1,14 @@
 """Decode every page, and list each file that is damaged or cannot be read."""
 
 import contextlib
-import dataclasses
 import json
+import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
 from typing import Any
 
 from rowfeed._dataset import Dataset
-from rowfeed._errors import Error, MissingPackageError
+from rowfeed._errors import Error, MissingPackageError, RowfeedWarning
 from rowfeed._options import INT32_MAX, integer
 from rowfeed._progress import Progress
 from rowfeed._recipe import Files
@@ -38,6 +38,18 @@ def _decode(files: Files, options: dict[str, Any], report: Callable[[float], Non
     return len(dataset)
 
 
+def _alone(files: Files, path: str) -> Files:
+    """One file as it is stored, with any rows that its table has deleted."""
+    return Files(
+        (path,),
+        storage_options=files.storage_options,
+        retries=files.retries,
+        schema=files.schema,
+        missing="null",
+        is_planned=True,
+    )
+
+
 def _check(files: Files, options: dict[str, Any]) -> dict[str, Any]:
     entries = json.loads(files.for_engine().list())
     rows, damaged = 0, []
@@ -50,7 +62,9 @@ def _check(files: Files, options: dict[str, Any]) -> dict[str, Any]:
         for entry in entries:
             path, before, size = entry["path"], before + size, entry["size"]
             try:
-                rows += _decode(dataclasses.replace(files, paths=(path,)), options, report)
+                with warnings.catch_warnings():  # The listing has said it all.
+                    warnings.simplefilter("ignore", RowfeedWarning)
+                    rows += _decode(_alone(files, path), options, report)
             except MissingPackageError:
                 raise
             except Error as error:

@@ -2,14 +2,17 @@
 
 import dataclasses
 import json
+import warnings
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import Any
 
 from rowfeed._dataset import Dataset
+from rowfeed._errors import NotFoundError, RowfeedWarning
 from rowfeed._loader import Loader
 from rowfeed._progress import Progress
 from rowfeed._recipe import Files
+from rowfeed._tables import TITLES
 from rowfeed.cli import _arguments, _batches
 from rowfeed.cli._output import byte_size, counted, show, show_json, show_table
 
@@ -69,6 +72,53 @@ def _soften_nulls(files: Files, report: dict[str, Any]) -> None:
                 "No harm is done if your filter or expressions remove them, "
                 "which `rowfeed scan --format numpy` shows."
             )
+
+
+def _describe_table(files: Files) -> dict[str, Any] | None:
+    """Dead files are Parquet files in the table's folder that this version does not have."""
+    if files.table is None:
+        return None
+    plain = Files(
+        (files.table.folder,), storage_options=files.storage_options, retries=files.retries
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RowfeedWarning)
+        try:
+            stored = json.loads(plain.for_engine().list())
+        except NotFoundError:
+            stored = []
+        every = dataclasses.replace(plain, table=files.table).for_engine().list()
+    live = {entry["path"] for entry in json.loads(every)}
+    dead = [entry["size"] for entry in stored if entry["path"] not in live]
+    return {
+        "kind": files.table.kind,
+        "version": files.table.version,
+        "live_files": files.table.files,
+        "dead_files": len(dead),
+        "dead_bytes": sum(dead),
+    }
+
+
+def _sum_splits(files: list[tuple[str, int]]) -> list[dict[str, Any]]:
+    splits: dict[str, dict[str, Any]] = {}
+    for name, rows in files:
+        split = splits.setdefault(name, {"name": name, "files": 0, "rows": 0})
+        split["files"] += 1
+        split["rows"] += rows
+    return list(splits.values())
+
+
+def _show_table_and_splits(report: dict[str, Any]) -> None:
+    if table := report["table"]:
+        show(
+            f"{TITLES[table['kind']]} table at version {table['version']}: "
+            f"{counted(table['live_files'], 'live file')}, "
+            f"{counted(table['dead_files'], 'dead file')} ({byte_size(table['dead_bytes'])}), "
+            f"{counted(report['deleted_rows'], 'deleted row')} in the live ones"
+        )
+    for split in report["splits"]:
+        rows, files = counted(split["rows"], "row"), counted(split["files"], "file")
+        show(f"Split {split['name']}: {rows} in {files}")
 
 
 def _no_rows_finding(report: dict[str, Any]) -> dict[str, Any]:
@@ -149,6 +199,7 @@ def _show_report(report: dict[str, Any], everything: bool) -> None:
         f"{counted(report['row_groups'], 'row group')}, {byte_size(report['bytes'])} "
         f"({', '.join(report['codecs']) or 'no readable pages'})"
     )
+    _show_table_and_splits(report)
     if report["kept_rows"] not in (None, report["rows"]):
         show(f"The filter keeps {counted(report['kept_rows'], 'row')}.")
     if report["spread"] and report["window_rows"] >= report["kept_rows"]:
@@ -162,8 +213,9 @@ def _show_report(report: dict[str, Any], everything: bool) -> None:
     _show_findings(report["findings"], None if everything else _SHOWN_FINDINGS)
 
 
-def run(args: Namespace) -> None:
+def _examine(args: Namespace) -> dict[str, Any]:
     files, report = _report_despite_gaps(_arguments.files_of(args))
+    report |= {"table": _describe_table(files), "splits": _sum_splits(report["splits"])}
     report |= dict.fromkeys(["kept_rows", "window_rows", "spread"])
     _soften_nulls(files, report)
     if (dataset := _open_readable(files, report)) is not None:
@@ -177,6 +229,20 @@ def run(args: Namespace) -> None:
         window_rows = loader.window_rows * len(dataset) // _batches.fill_of(loader)["units"]
         report |= {"window_rows": window_rows, "spread": loader.spread}
         report["findings"] += _with_advice(list(_sorted_findings(report)), loader)
+    return report
+
+
+def run(args: Namespace) -> None:
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", RowfeedWarning)
+        report = _examine(args)
+    ours = (str(one.message) for one in caught if issubclass(one.category, RowfeedWarning))
+    told = [finding["message"] for finding in report["findings"]]
+    for message in dict.fromkeys(ours):
+        if any(message.startswith(known) for known in told):
+            continue
+        found = {"level": "warning", "kind": "opening", "column": None}
+        report["findings"].append(found | {"message": message, "remedy": None})
     report["findings"].sort(key=lambda finding: _LEVELS.index(finding["level"]))
     if args.json:
         show_json(report)

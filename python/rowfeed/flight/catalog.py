@@ -14,18 +14,26 @@ from typing import Any
 
 import pyarrow as pa
 
-from rowfeed import _engine
+from rowfeed import _engine, _tables
+from rowfeed._convert import to_array
 from rowfeed._errors import Error, NotFoundError, StorageError, UnsupportedError
 from rowfeed._options import local_folder
+from rowfeed._partitions import Partition
 from rowfeed._recipe import Query
 from rowfeed._store import store_for
 from rowfeed._subsets import Sample, Split
+from rowfeed._tables.folder import Folder
+from rowfeed._tables.manifest import Request, Table
 from rowfeed.flight import protocol
 from rowfeed.flight.protocol import Ticket
 
 _KEPT_DATASETS = 32
 _KEPT_ATTACHMENT_BYTES = 2 * protocol.ATTACHMENT_LIMIT
 _OPENING_LOCKS = 64
+_LISTED_BY = (
+    *("paths", "limit_files", "split", "root", "prune", "where", "tables", "schema"),
+    *("files", "as_of", "schema_id", "table"),
+)
 
 
 class _Schema:
@@ -40,6 +48,7 @@ class Opened:
     outline: bytes
     digest: str
     listing: str  # The digest of its `_Listing`.
+    table: dict[str, Any] | None  # As a ticket has it.
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,7 @@ class _Listing:
     started: float
     digest: str  # Of the files' names, sizes and versions.
     only: list[str] | None  # The trainer's files, if the paths now name others.
+    table: Table | None
 
 
 class Catalog:
@@ -103,13 +113,13 @@ class Catalog:
                 self._datasets.move_to_end(key)
                 return self._datasets[key]
         asked = time.monotonic()
-        question = json.dumps([recipe["paths"], recipe["limit_files"], ticket.get("files")])
+        question = json.dumps([ticket.get(name) for name in _LISTED_BY])
         slot = hash(tuple(ticket["paths"])) % _OPENING_LOCKS
         with self._opening[slot]:
             listing = self._listings.get(slot)
             # One that began while this call waited is as fresh as its own would be.
             if not (listing and listing.question == question and listing.started > asked):
-                listing = self._listings[slot] = self._list(recipe, ticket.get("files"), question)
+                listing = self._listings[slot] = self._list(ticket, question)
             opened = self._open_listed(recipe, listing)
         if digest not in (None, opened.digest):
             raise StorageError(
@@ -128,7 +138,7 @@ class Catalog:
             if name.startswith(("_", ".")):
                 continue
             try:
-                handle = self._files({"paths": [name]}).open()
+                handle = self._files({"paths": [name]}, self._plan({"paths": [name]})).open()
             except Error as error:
                 warnings.warn(f'"{name}" is left out of list_flights: {error}', stacklevel=1)
             else:
@@ -139,17 +149,32 @@ class Catalog:
             return [url[len(self._root) + 1 :] for url, _, _ in self._store.browse(self._root)]
         return os.listdir(self._root)
 
-    def _list(self, recipe: Ticket, files: str | None, question: str) -> _Listing:
-        started, only = time.monotonic(), None
-        text = self._files(recipe).list()
-        paths = [entry["path"] for entry in json.loads(text)]
-        if files is not None and files != protocol.digest(protocol.pack_files(paths)):
-            only = protocol.unpack_files(self.attachment(files))
-            text = self._files(recipe, only=only).list()
-        digest = protocol.digest(text.encode(errors="surrogatepass"))
-        return _Listing(question, started, digest, only)
+    def _plan(self, ticket: Mapping[str, Any]) -> Table | None:
+        asked = {
+            "version": _tables.to_version(ticket.get("as_of")),
+            "schema_id": ticket.get("schema_id"),
+        }
+        request = Request(**asked | (ticket.get("table") or {}), where=ticket.get("where"))
+        return _tables.plan(Folder.find(ticket["paths"], self._store, self._root), request)
 
-    def _files(self, recipe: Mapping[str, Any], **options: Any) -> _engine.Files:
+    def _list(self, ticket: Ticket, question: str) -> _Listing:
+        started, only, files = time.monotonic(), None, ticket.get("files")
+        table = self._plan(ticket)
+        where = self.query(ticket) if table or ticket.get("prune") else None
+        text = self._files(ticket, table, query=where).list()
+        paths = [entry["path"] for entry in json.loads(text)]
+        if not table and files not in (None, protocol.digest(protocol.pack_files(paths))):
+            only = protocol.unpack_files(self.attachment(str(files)))
+            text = self._files(ticket, None, query=where, only=only).list()
+        text += table.manifest.replace(json.dumps(table.folder), "", 1) if table else ""
+        digest = protocol.digest(text.encode(errors="surrogatepass"))
+        return _Listing(question, started, digest, only, table)
+
+    def _files(
+        self, recipe: Mapping[str, Any], table: Table | None, **options: Any
+    ) -> _engine.Files:
+        schema = recipe.get("schema")
+        types = schema and to_array(protocol.unpack_array(self.attachment(schema)), "schema")
         limit = recipe.get("limit_files")
         return _engine.Files(
             recipe["paths"],
@@ -157,6 +182,11 @@ class Catalog:
             missing_as_null=recipe.get("missing") == "null",
             store=self._store,
             root=self._root,
+            manifest=table and table.manifest,
+            split=recipe.get("split"),
+            prune=bool(recipe.get("prune")),
+            partition_root=recipe.get("root"),
+            schema=types.__arrow_c_array__()[0] if schema else None,
             threads=self.threads,
             **options,
         )
@@ -173,7 +203,7 @@ class Catalog:
         # Readers of a store see the same versions. Those of local copies do not.
         versions = listing.digest.encode() if self._store else b""
         digest = protocol.digest(outline + schema.serialize().to_pybytes() + versions)
-        opened = Opened(handle, schema, outline, digest, listing.digest)
+        opened = Opened(handle, schema, outline, digest, listing.digest, _pin(listing.table))
         with self._lock:
             self._datasets[spelled, digest] = opened
             self._datasets.move_to_end((spelled, digest))
@@ -183,16 +213,26 @@ class Catalog:
 
     def _make(self, recipe: Ticket, listing: _Listing) -> _engine.Dataset:
         if not recipe["steps"]:
-            return self._files(recipe, query=self.query(recipe), only=listing.only).open()
+            return self._files(
+                recipe, listing.table, query=self.query(recipe), only=listing.only
+            ).open()
         *earlier, step = recipe["steps"]
         parent = self._open_listed({**recipe, "steps": earlier}, listing).handle
         if "preprocessor" in step:
             return parent.preprocess(self.attachment(step["preprocessor"]).decode())
+        if "partition" in step:
+            return Partition(step["partition"]["key"], step["partition"].get("text")).apply(parent)
         for name, subset in (("split", Split), ("sample", Sample)):
             if name in step:
                 fields: dict[str, Any] = {"by": None, **step[name]}
                 return subset(**fields).apply(parent, self.threads)
         return parent.query(self.query(step), threads=self.threads)
+
+
+def _pin(table: Table | None) -> dict[str, Any] | None:
+    if table is None or table.version is None:
+        return None
+    return {"version": table.version, "schema_id": table.schema_id}
 
 
 def _spell(recipe: Ticket) -> str:

@@ -41,6 +41,9 @@ class _Attachments(dict[str, bytes]):
         ticket = dict(fields)
         if "preprocessor" in fields:
             ticket["preprocessor"] = self.add(fields["preprocessor"].encode(), "preprocessor")
+        if "schema" in fields:
+            types = pa.DataType._import_from_c_capsule(fields["schema"].__arrow_c_array__()[0])
+            ticket["schema"] = self.add_array(pa.nulls(0, types), "schema")
         if "tables" in fields:
             tables = (fields["tables"] or {}).items()
             ticket["tables"] = {name: self.add_array(t, f'table "{name}"') for name, t in tables}
@@ -49,6 +52,9 @@ class _Attachments(dict[str, bytes]):
 
 class Remote:
     """A recipe that readers have opened. It pickles, without asking them again."""
+
+    version: int | None = None  # Of its table.
+    schema_id: int | None = None
 
     def __init__(self, pool: Pool, recipe: Ticket, attachments: _Attachments) -> None:
         self.addresses = tuple(reader.address for reader in pool.readers)
@@ -62,13 +68,16 @@ class Remote:
         # So that a reader that starts later opens these files, though others have been added.
         files = attachments.add(protocol.pack_files(self.files), "list of files")
         self._recipe: Ticket = {**recipe, "files": files}
+        if table := json.loads(summary).get("table"):
+            self._recipe = {**recipe, "table": table}
+            self.version, self.schema_id = table["version"], table["schema_id"]
         self._attachments = attachments
         self._schema, self._outline = pa.ipc.read_schema(pa.py_buffer(schema)), outline
         self.handle = _engine.dataset_from_outline(outline, self._schema.__arrow_c_schema__())
 
     @classmethod
     def open(cls, readers: str | Iterable[str], recipe: Mapping[str, Any]) -> Remote:
-        """`recipe` has paths, columns, where, tables, limit_files and missing."""
+        """`recipe` is what `Files.for_readers` gives."""
         for path in recipe["paths"]:
             if "://" in path:  # Readers would refuse it too, but it may hold credentials.
                 raise UnsupportedError(
@@ -109,6 +118,11 @@ class Remote:
         )
         rows = fetch(self._pool, lambda call: call.action("find", ticket), attachments)
         return np.frombuffer(rows[0], np.int64).copy()
+
+    def partitions(self, key: str) -> str:
+        ticket = self._ticket(partitions={"key": key})
+        found = fetch(self._pool, lambda call: call.action("partitions", ticket), self._attachments)
+        return str(found[0].decode())
 
     def locate(self, rows: npt.NDArray[np.int64]) -> bytes:
         def ask(start: int) -> bytes:

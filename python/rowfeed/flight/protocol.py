@@ -98,6 +98,7 @@ _STEPS = (
     _QUERY,
     {"preprocessor": _is_text},
     {"split": _record({**_SUBSET, "fractions": _list_of(_is_fraction), "part": _integer(0)})},
+    {"partition": _record({"key": _is_text, "text": _optional(_is_text)})},
     {"sample": _record({**_SUBSET, "fraction": _is_fraction})},
 )
 
@@ -111,11 +112,20 @@ RECIPE_FIELDS = {
     **_QUERY,
     "limit_files": _optional(_integer(0)),
     "missing": lambda value: value in (None, "error", "null"),
+    **dict.fromkeys(("as_of", "split", "root"), _optional(_is_text)),
+    "schema_id": _optional(_integer(0)),
+    "prune": _optional(lambda value: isinstance(value, bool)),
+    "schema": _optional(_is_text),  # An attachment: an empty struct array.
     "steps": _optional(_list_of(_is_step, STEP_LIMIT)),
 }
 _FIELDS = {
     **RECIPE_FIELDS,
     "files": _optional(_is_text),  # An attachment: the files that the trainer's dataset has.
+    # The table's version and schema that the trainer's dataset has.
+    "table": _optional(
+        _record({"version": _integer(-(1 << 63)), "schema_id": _optional(_integer(0))})
+    ),
+    "partitions": _optional(_record({"key": _is_text})),
     "digest": _optional(_is_text),  # Of the outline that the trainer has.
     "stretch": _optional(_record(_STRETCH)),
     "rows": _optional(_list_of(_integer(-(1 << 63)), TAKE_LIMIT)),

@@ -39,6 +39,7 @@ _ACTIONS = {
     "open": "For a ticket: the dataset's digest and files as JSON, its schema, and its outline.",
     "fit": "For a ticket with `fit`: the fitted preprocessor's JSON.",
     "find": "For a ticket with `find`: each value's row, as int64.",
+    "partitions": "For a ticket with `partitions`: the key's type and values, as JSON.",
     "locate": "For a ticket with `locate`: each row's file and its row there, as int64.",
 }
 _SCANNING_ACTIONS = 8  # At once; others wait.
@@ -136,7 +137,8 @@ class _Service(flight.FlightServerBase):  # type: ignore[misc]
                 raise InvalidError(f'The ticket lacks the field "{action.type}".')
             opened = self._catalog.open(ticket)
             if action.type == "open":
-                summary = json.dumps({"digest": opened.digest, "files": opened.handle.files()})
+                facts = {"digest": opened.digest, "files": opened.handle.files()}
+                summary = json.dumps({**facts, "table": opened.table})
                 return [summary.encode(), opened.schema.serialize().to_pybytes(), opened.outline]
             with self._scanning:
                 return [self._scan(action.type, opened.handle, ticket)]
@@ -145,6 +147,8 @@ class _Service(flight.FlightServerBase):  # type: ignore[misc]
         catalog = self._catalog
         if action == "fit":
             return handle.fit(catalog.query(ticket["fit"]), threads=catalog.threads).encode()
+        if action == "partitions":
+            return handle.partitions(ticket["partitions"]["key"]).encode()
         if action == "locate":
             return handle.locate(np.array(ticket["locate"], np.int64))
         values = protocol.unpack_array(catalog.attachment(ticket["find"]["values"]))

@@ -42,7 +42,7 @@ def open_together(
     rank, ranks = rank_in(group)
     if ranks == 1:
         return Dataset(paths, columns, where, **options)
-    source = on_every_rank(lambda: to_files(paths, columns, where, **options), group)
+    source = on_every_rank(lambda: to_files(paths, columns, where, **options).planned(), group)
     surveys: list[bytes] = []
     if source.readers is None:
         for _ in range(1 if source.query.where is None else 2):  # Footers, then the filter.

@@ -9,6 +9,7 @@
 #include "base/json.h"
 #include "dataset/inspect/profile.h"
 #include "parquet/codec.h"
+#include "table/splits.h"
 
 enum {
     MANY_PARTS = 16, /* Fewer files or row groups than this cost little, however small. */
@@ -124,14 +125,44 @@ static rf_status add_columns(report *out, const rf_program *program, const rf_wo
 {
     const rf_type *columns = program ? rf_program_input_type(program) : out->files->source.schema;
     rf_builder_print(&out->json, ",\"columns\":[");
-    for (int32_t i = 0; i < columns->field_count; i++) {
+    for (int32_t i = 0, shown = 0; i < columns->field_count; i++) {
+        if (!program && out->files->catalog.columns[i].hidden)
+            continue;
         RF_TRY(rf_report(work, "columns", i, columns->field_count, error));
-        rf_builder_print(&out->json, "%s", i > 0 ? "," : "");
+        rf_builder_print(&out->json, "%s", shown++ > 0 ? "," : "");
         RF_TRY(add_column(out, program ? rf_program_input_fields(program)[i] : i,
                           i < SAMPLED_COLUMNS, error));
     }
     rf_builder_print(&out->json, "]");
     return RF_OK;
+}
+
+static int64_t count_live_rows(const rf_files *files, size_t file)
+{
+    int64_t rows = 0;
+    for (int32_t k = 0; k < files->open[file]->footer->group_count; k++) {
+        const int64_t group = files->first_groups[file] + k;
+        const int64_t size = rf_group_size(&files->source, group);
+        const uint64_t *live = files->source.live_rows[group];
+        rows += live ? rf_bits_count(live, rf_bit_words(size)) : size;
+    }
+    return rows;
+}
+
+/* Each file that is of a split, as [split, rows]. */
+static void add_splits(report *out)
+{
+    const char *before = "[";
+    rf_builder_print(&out->json, ",\"splits\":[");
+    for (size_t i = 0; !out->files->list.manifest && i < out->files->open_count; i++) {
+        const rf_split_name split = rf_split_in_name(out->files->open[i]->entry.name);
+        if (!*split.text)
+            continue;
+        add_text(&out->json, before, split.text);
+        rf_builder_print(&out->json, ",%" PRId64 "]", count_live_rows(out->files, i));
+        before = ",[";
+    }
+    rf_builder_print(&out->json, "]");
 }
 
 static void add_totals(report *out)
@@ -140,12 +171,17 @@ static void add_totals(report *out)
     const int64_t files = (int64_t)source->file_count, groups = source->group_count;
     int64_t bytes = 0;
     for (int64_t i = 0; i < files; i++)
-        bytes = rf_add_costs(bytes, out->files->listing.entries[i].size);
-    rf_builder_print(&out->json, "{\"rows\":%" PRId64, source->group_starts[groups]);
+        bytes = rf_add_costs(bytes, out->files->open[i]->entry.size);
+    int64_t rows = 0;
+    for (size_t i = 0; i < source->file_count; i++)
+        rows += count_live_rows(out->files, i);
+    rf_builder_print(&out->json, "{\"rows\":%" PRId64, rows);
+    add_count(&out->json, "deleted_rows", source->group_starts[groups] - rows);
     add_count(&out->json, "files", files);
     add_count(&out->json, "row_groups", groups);
     add_count(&out->json, "bytes", bytes);
-    add_text(&out->json, ",\"created_by\":", out->files->footers[0]->created_by);
+    add_text(&out->json,
+             ",\"created_by\":", files > 0 ? out->files->open[0]->footer->created_by : "");
 
     if (files >= MANY_PARTS && bytes / files < TINY_FILE_BYTES) {
         const char *remedy = "Merge them into files of 100 MiB or more, or open them with index= "
@@ -185,13 +221,12 @@ static void add_codecs(report *out)
 static rf_status describe(report *out, const rf_dataset_options *options, rf_error *error)
 {
     const rf_query *query = &options->query;
-    const rf_scope scope = {out->files->source.schema, .tables = query->tables,
-                            .table_count = query->table_count, .functions = options->functions,
-                            .function_count = options->function_count};
+    const rf_scope scope = rf_scope_of(options, out->files->source.schema);
     rf_program *program = NULL;
     if (query->columns)
         RF_TRY(rf_program_compile(&scope, query->columns, query->column_count, &program, error));
     add_totals(out);
+    add_splits(out);
     const rf_status status = add_columns(out, program, &options->work, error);
     rf_program_release(program);
     RF_TRY(status);

@@ -211,9 +211,9 @@ static rf_status add_group(pass *state, const rf_stored *stored, const rf_type *
         }
         return add_node(state, stored, stored->node, type, error);
     }
-    if (stored->folder && stored->folder->text) {
+    if (stored->constant && stored->constant->text) {
         const point value = {
-            .bytes = {(const uint8_t *)stored->folder->text, stored->folder->size}};
+            .bytes = {(const uint8_t *)stored->constant->text, stored->constant->size}};
         add_range(&state->order, (range){.min = value, .max = value},
                   rf_max(rows, MIN_TELLING_ROWS));
         return RF_OK;

@@ -1,12 +1,12 @@
 /* A dataset over Arrow data, whose arrays become the batches of an in-memory table. */
 #include <string.h>
 
+#include "base/map.h"
 #include "base/random.h"
 #include "column/arrow.h"
 #include "column/digest.h"
 #include "dataset/internal.h"
 #include "dataset/memory/memory_table.h"
-#include "table/names.h"
 
 /* Orders and saved states depend on both. */
 enum { GROUP_ROWS = 16384, SAMPLED_ROWS = 64 };
@@ -44,19 +44,19 @@ static rf_status add_array(rf_memory_table *memory, const struct ArrowSchema *sc
 
 static rf_status check_names(const rf_type *table, rf_error *error)
 {
-    rf_names names = {0};
+    rf_map names = {0};
     rf_status status = RF_OK;
     for (int32_t i = 0; status == RF_OK && i < table->field_count; i++) {
         const char *name = table->fields[i].name;
         int64_t number = 0;
-        status = rf_names_add(&names, name, strlen(name), &number, error);
+        status = rf_map_add(&names, name, strlen(name), (int64_t)names.count, &number, error);
         if (status == RF_OK && number != i)
             status = rf_fail(error, RF_INVALID,
                              "more than one column of the Arrow data is called \"%s\". Rename or "
                              "drop one.",
                              name);
     }
-    rf_names_free(&names);
+    rf_map_free(&names);
     return status;
 }
 

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/json.h"
+#include "base/warning.h"
 #include "dataset/open/record.h"
 #include "io/file.h"
 #include "io/output.h"
@@ -18,11 +19,11 @@ typedef struct opening {
     rf_schema_cache *schemas;
     rf_record *records; /* In the order of the enum. One that was not given is empty. */
     size_t record_count;
-    size_t surveyed_files;
+    bool has_surveyed_footers;
     rf_bytes index;
     const char *index_location;
     rf_arena arena; /* Holds the index's paths. */
-    bool index_is_stale;
+    bool index_is_stale, index_lacks_filter;
     rf_selection *all_rows;
     rf_selection *kept; /* NULL without a filter. */
     rf_filter filter;
@@ -34,12 +35,19 @@ void rf_dataset_defaults(rf_dataset_options *options)
     *options = (rf_dataset_options){.limit_files = -1, .retries = RF_RETRIES_AUTO};
 }
 
-static void free_opening(opening *job)
+static void forget_query(opening *job)
 {
     rf_program_release(job->program);
     rf_filter_free(&job->filter);
     rf_selection_release(job->kept);
     rf_selection_release(job->all_rows);
+    job->program = NULL;
+    job->kept = job->all_rows = NULL;
+}
+
+static void free_opening(opening *job)
+{
+    forget_query(job);
     for (size_t i = 0; i < job->record_count; i++)
         rf_record_free(&job->records[i]);
     rf_free(job->records);
@@ -136,6 +144,20 @@ static rf_status parse_records(opening *job, rf_error *error)
     return options->index ? read_index(job, error) : RF_OK;
 }
 
+static rf_status list_files(opening *job, rf_error *error)
+{
+    if (job->options->snapshot.size == 0)
+        return rf_files_list(job->files, job->options, NULL, error);
+    rf_listing known = {0};
+    rf_status status = rf_record_listing(&job->records[SNAPSHOT], &known, error);
+    if (status == RF_OK && known.count == 0 && !job->options->manifest)
+        status = rf_fail(error, RF_INVALID, "it does not say where its files are.");
+    if (status == RF_OK)
+        status = rf_files_list(job->files, job->options, &known, error);
+    rf_listing_free(&known);
+    return judge_record(job, SNAPSHOT, status, error);
+}
+
 /* Lists the files, and gives them the footers that the records have. */
 static rf_status begin(opening *job, rf_error *error)
 {
@@ -143,23 +165,43 @@ static rf_status begin(opening *job, rf_error *error)
     RF_TRY(rf_schema_cache_open(&job->schemas, error));
     RF_TRY(parse_records(job, error));
     rf_files *files = job->files;
-    if (job->options->snapshot.size > 0) {
-        const rf_status status = rf_record_give_listing(&job->records[SNAPSHOT], files, error);
-        RF_TRY(judge_record(job, SNAPSHOT, status, error));
-    } else {
-        RF_TRY(rf_files_list(files, job->options, error));
-    }
+    files->keeps_footers_whole = job->index_location != NULL; /* An index serves any query. */
+    RF_TRY(list_files(job, error));
+    size_t needed = 0;
+    for (size_t i = 0; i < files->open_count; i++)
+        needed += !files->open[i]->ruled_out;
+    size_t surveyed = 0;
     for (size_t i = 0; i < job->record_count; i++) {
         size_t known = 0;
         const rf_status status =
             rf_record_give_footers(&job->records[i], files, job->schemas, &known, error);
         RF_TRY(judge_record(job, i, status, error));
         if (i == INDEX)
-            job->index_is_stale |= known < files->listing.count;
+            job->index_is_stale |= known < needed;
         else
-            job->surveyed_files += known;
+            surveyed += known;
     }
+    job->has_surveyed_footers = surveyed >= needed && job->record_count > FIRST_SURVEY;
+    if (job->options->snapshot.size > 0)
+        rf_files_keep_known(files);
     return RF_OK;
+}
+
+/* The query's outputs, or else every column that is not hidden. */
+static rf_status compile_outputs(opening *job, const rf_scope *scope, rf_error *error)
+{
+    const rf_query *query = &job->options->query;
+    if (query->columns)
+        return rf_program_compile(scope, query->columns, query->column_count, &job->program, error);
+    const rf_catalog *catalog = &job->files->catalog;
+    rf_output *outputs = rf_arena_alloc(&job->arena, catalog->column_count + 1, sizeof *outputs);
+    if (!outputs)
+        return rf_out_of_memory(error);
+    size_t count = 0;
+    for (size_t i = 0; i < catalog->column_count; i++)
+        if (!catalog->columns[i].hidden)
+            outputs[count++].name = catalog->columns[i].name;
+    return rf_program_compile(scope, outputs, count, &job->program, error);
 }
 
 /* Compiles the outputs and the filter, so that a mistake in either shows before rows are read. */
@@ -167,12 +209,11 @@ static rf_status compile(opening *job, rf_error *error)
 {
     const rf_query *query = &job->options->query;
     const rf_source *source = &job->files->source;
-    RF_TRY(rf_files_complete(job->files, job->options, error));
+    forget_query(job);
+    RF_TRY(rf_files_complete(job->files, job->schemas, job->options, error));
     RF_TRY(rf_selection_whole(source, &job->all_rows, error));
-    const rf_scope scope = {source->schema, .tables = query->tables,
-                            .table_count = query->table_count, .functions = job->options->functions,
-                            .function_count = job->options->function_count};
-    RF_TRY(rf_program_compile(&scope, query->columns, query->column_count, &job->program, error));
+    const rf_scope scope = rf_scope_of(job->options, source->schema);
+    RF_TRY(compile_outputs(job, &scope, error));
     if (!query->where)
         return RF_OK;
     RF_TRY(rf_filter_init(&job->filter, source, job->all_rows, &scope, query->where, error));
@@ -181,9 +222,35 @@ static rf_status compile(opening *job, rf_error *error)
         const rf_status status =
             rf_record_give_masks(&job->records[i], job->files, &job->filter, &found, error);
         RF_TRY(judge_record(job, i, status, error));
-        job->index_is_stale |= i == INDEX && !found && has_named_filter(job);
+        if (i == INDEX)
+            job->index_lacks_filter = !found && has_named_filter(job);
     }
     return RF_OK;
+}
+
+/* Whether the failure may go away with the change that this makes. */
+static bool try_otherwise(rf_files *files, rf_status status)
+{
+    if (status == RF_OK || status == RF_NO_MEMORY || status == RF_CANCELLED || !files->maps)
+        return false;
+    if (status == RF_UNSUPPORTED && files->catalog.filters_int96 && !files->filters_in_micros) {
+        files->filters_in_micros = true;
+        return true;
+    }
+    return !files->is_pruned && rf_files_prune_list(files);
+}
+
+/* Compiles, and evaluates a share of the filter. A failure is first blamed on INT96 dates that
+ * overflow, and on files that are ruled out. */
+static rf_status run_query(opening *job, int part, int parts, rf_error *error)
+{
+    rf_status status;
+    do {
+        status = compile(job, error);
+        if (status == RF_OK && job->filter.tested)
+            status = rf_filter_evaluate(&job->filter, part, parts, &job->options->work, error);
+    } while (try_otherwise(job->files, status));
+    return status;
 }
 
 /* A snapshot also has the results of the queries that followed opening, for their repetition. */
@@ -203,8 +270,7 @@ static rf_status open_dataset(opening *job, rf_dataset **dataset, rf_error *erro
     const rf_work *work = &job->options->work;
     RF_TRY(begin(job, error));
     rf_files *files = job->files;
-    RF_TRY(rf_files_read_footers(files, job->schemas, 0, 1, work, error));
-    RF_TRY(compile(job, error));
+    RF_TRY(run_query(job, 0, 1, error));
     if (job->filter.tested)
         RF_TRY(rf_filter_finish(&job->filter, work, &job->kept, error));
     RF_TRY(keep_later_filters(job, error));
@@ -212,7 +278,12 @@ static rf_status open_dataset(opening *job, rf_dataset **dataset, rf_error *erro
                                rf_program_retain(job->program), dataset, error));
     (*dataset)->bytes_read = files->opening.bytes + job->filter.io.bytes;
     RF_TRY(rf_dataset_check_sources(*dataset, error));
-    return job->index_location && job->index_is_stale ? write_index(job, error) : RF_OK;
+    if (job->index_location && (job->index_is_stale || job->index_lacks_filter ||
+                                (files->footers_read > 0 && !files->is_pruned)))
+        RF_TRY(write_index(job, error));
+    if (files->catalog.warning && job->options->snapshot.size == 0)
+        rf_warn("%s", files->catalog.warning);
+    return rf_files_trim_footers(files, error);
 }
 
 rf_status rf_dataset_open(const rf_dataset_options *options, rf_dataset **dataset, rf_error *error)
@@ -235,13 +306,11 @@ static rf_status take_survey(opening *job, int part, int parts, rf_bytes *survey
         return rf_fail(error, RF_INVALID, "a survey in %d parts has no part %d.", parts, part);
     const rf_work *work = &job->options->work;
     rf_record_contents contents = {.files = job->files, .part = part, .parts = parts};
-    contents.footers = job->surveyed_files < job->files->listing.count;
+    contents.footers = !job->has_surveyed_footers;
     if (contents.footers) {
         RF_TRY(rf_files_read_footers(job->files, job->schemas, part, parts, work, error));
     } else if (job->options->query.where) {
-        RF_TRY(rf_files_read_footers(job->files, job->schemas, 0, 1, work, error));
-        RF_TRY(compile(job, error));
-        RF_TRY(rf_filter_evaluate(&job->filter, part, parts, work, error));
+        RF_TRY(run_query(job, part, parts, error));
         contents.filter = &job->filter;
     }
     return rf_record_write(&contents, survey, error);
@@ -269,12 +338,12 @@ rf_status rf_dataset_snapshot(const rf_dataset *dataset, rf_bytes *snapshot, rf_
     return rf_record_write(&contents, snapshot, error);
 }
 
-static rf_status describe_listing(const rf_listing *listing, rf_bytes *json, rf_error *error)
+static rf_status describe_listing(const rf_files *files, rf_bytes *json, rf_error *error)
 {
     rf_builder out = {0};
     rf_builder_print(&out, "[");
-    for (size_t i = 0; i < listing->count; i++) {
-        const rf_entry *entry = &listing->entries[i];
+    for (size_t i = 0; i < files->open_count; i++) {
+        const rf_entry *entry = &files->open[i]->entry;
         rf_builder_print(&out, "%s{\"path\": ", i > 0 ? ", " : "");
         rf_json_add_string(&out, entry->path, strlen(entry->path));
         rf_builder_print(&out, ", \"size\": %lld, \"version\": ", (long long)entry->size);
@@ -289,9 +358,9 @@ rf_status rf_dataset_list(const rf_dataset_options *options, rf_bytes *json, rf_
 {
     rf_files *files = NULL;
     RF_TRY(rf_files_new(options, &files, error));
-    rf_status status = rf_files_list(files, options, error);
+    rf_status status = rf_files_list(files, options, NULL, error);
     if (status == RF_OK)
-        status = describe_listing(&files->listing, json, error);
+        status = describe_listing(files, json, error);
     rf_source_release(&files->source);
     return status;
 }

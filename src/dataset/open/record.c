@@ -1,13 +1,12 @@
 /* A record has three counted lists:
  *   schemas  each saved once, however many files have it;
- *   files    location or "", path, name, version, size, schema, saved footer;
+ *   files    location or "", path, name, version, size, schema, saved footer or nothing;
  *   filters  the files' fingerprint, the filter's key, and (block, rows kept, bits) to the end. */
 #include "dataset/open/record.h"
 
 #include <string.h>
 
 #include "base/random.h"
-#include "table/names.h"
 
 enum { MAX_FILTERS = 16 };
 
@@ -36,7 +35,7 @@ static void parse_file(rf_deserializer *in, size_t schema_count, recorded_file *
     file->entry.name = rf_deserialize_text(in);
     file->entry.version = rf_deserialize_text(in);
     file->entry.size = rf_deserialize_int(in, 0, INT64_MAX);
-    file->schema = (size_t)rf_deserialize_int(in, 0, (int64_t)schema_count - 1);
+    file->schema = (size_t)rf_deserialize_int(in, 0, (int64_t)schema_count);
     file->footer = rf_deserialize_bytes(in);
 }
 
@@ -86,28 +85,15 @@ void rf_record_free(rf_record *record)
     *record = (rf_record){0};
 }
 
-static bool keep_text(rf_arena *arena, const char **text)
+rf_status rf_record_listing(const rf_record *record, rf_listing *listing, rf_error *error)
 {
-    *text = rf_arena_text(arena, *text, strlen(*text));
-    return *text != NULL;
-}
-
-rf_status rf_record_give_listing(const rf_record *record, rf_files *files, rf_error *error)
-{
-    if (record->file_count == 0 || !*record->files[0].entry.location)
+    if (record->file_count > 0 && !*record->files[0].entry.location)
         return rf_fail(error, RF_INVALID, "it does not say where its files are.");
-    rf_arena *arena = &files->listing.arena;
-    files->listing.entries = rf_arena_alloc(arena, record->file_count, sizeof(rf_entry));
-    files->footers = (rf_footer **)rf_alloc(record->file_count, sizeof(rf_footer *));
-    if (!files->listing.entries || !files->footers)
+    listing->entries = rf_arena_alloc(&listing->arena, record->file_count + 1, sizeof(rf_entry));
+    if (!listing->entries)
         return rf_out_of_memory(error);
-    for (size_t i = 0; i < record->file_count; i++) {
-        rf_entry entry = record->files[i].entry;
-        if (!keep_text(arena, &entry.location) || !keep_text(arena, &entry.path) ||
-            !keep_text(arena, &entry.name) || !keep_text(arena, &entry.version))
-            return rf_out_of_memory(error);
-        files->listing.entries[files->listing.count++] = entry;
-    }
+    for (size_t i = 0; i < record->file_count; i++)
+        listing->entries[listing->count++] = record->files[i].entry;
     return RF_OK;
 }
 
@@ -115,17 +101,31 @@ typedef struct giving {
     const rf_record *record;
     rf_schema_cache *cache;
     const rf_schema **schemas; /* Loaded as they are needed. */
-    rf_names paths;
-    size_t *path_files; /* For each distinct path, its file in the record. */
+    rf_map paths;              /* To the first of the record's files that has it. */
+    bool *is_repeated;         /* For each of those. */
 } giving;
 
 static rf_status load_footer(giving *job, const recorded_file *file, rf_footer **footer,
                              rf_error *error)
 {
+    if (file->schema >= job->record->schema_count)
+        return damaged(error);
     const rf_schema **schema = &job->schemas[file->schema];
     if (!*schema)
         RF_TRY(rf_schema_load(job->record->schemas[file->schema], job->cache, schema, error));
     return rf_footer_load(file->footer, *schema, footer, error);
+}
+
+/* What the record has for the `place`-th open file, or NULL. A snapshot has them in their places.
+ */
+static const recorded_file *find_file(const giving *job, const rf_entry *entry, size_t place)
+{
+    const rf_record *record = job->record;
+    if (place < record->file_count &&
+        strcmp(record->files[place].entry.location, entry->location) == 0)
+        return &record->files[place];
+    const int64_t first = rf_map_find(&job->paths, entry->path, strlen(entry->path));
+    return first < 0 || job->is_repeated[first] ? NULL : &record->files[first];
 }
 
 static rf_status give_footers(giving *job, rf_files *files, size_t *known, rf_error *error)
@@ -133,23 +133,23 @@ static rf_status give_footers(giving *job, rf_files *files, size_t *known, rf_er
     const rf_record *record = job->record;
     for (size_t i = 0; i < record->file_count; i++) {
         const char *path = record->files[i].entry.path;
-        int64_t number = 0;
-        const size_t before = job->paths.count;
-        RF_TRY(rf_names_add(&job->paths, path, strlen(path), &number, error));
+        int64_t first = 0;
+        RF_TRY(rf_map_add(&job->paths, path, strlen(path), (int64_t)i, &first, error));
         /* URLs that differ in their credentials alone show as one path; neither is trusted. */
-        job->path_files[number] = (size_t)number == before ? i : SIZE_MAX;
+        job->is_repeated[first] = (size_t)first != i;
     }
-    for (size_t i = 0; i < files->listing.count; i++) {
-        const rf_entry *entry = &files->listing.entries[i];
-        const int64_t number = rf_names_find(&job->paths, entry->path, strlen(entry->path));
-        if (number < 0 || job->path_files[number] == SIZE_MAX)
+    for (size_t i = 0; i < files->open_count; i++) {
+        rf_table_file *open = files->open[i];
+        const recorded_file *file = find_file(job, &open->entry, i);
+        if (!file || file->footer.size == 0 || file->entry.size != open->entry.size ||
+            strcmp(file->entry.version, open->entry.version) != 0)
             continue;
-        const recorded_file *file = &record->files[job->path_files[number]];
-        if (file->entry.size != entry->size || strcmp(file->entry.version, entry->version) != 0)
-            continue;
-        if (!files->footers[i])
-            RF_TRY(load_footer(job, file, &files->footers[i], error));
-        ++*known;
+        rf_footer *footer = NULL;
+        if (!open->footer)
+            RF_TRY(load_footer(job, file, &footer, error));
+        if (footer)
+            RF_TRY(rf_files_adopt_footer(files, open, footer, error));
+        *known += !open->ruled_out;
     }
     return RF_OK;
 }
@@ -161,17 +161,18 @@ rf_status rf_record_give_footers(const rf_record *record, rf_files *files, rf_sc
     if (record->file_count == 0)
         return RF_OK;
     giving job = {.record = record, .cache = schemas};
-    job.schemas = (const rf_schema **)rf_alloc(record->schema_count, sizeof(rf_schema *));
-    job.path_files = rf_alloc(record->file_count, sizeof *job.path_files);
-    const rf_status status = job.schemas && job.path_files ? give_footers(&job, files, known, error)
-                                                           : rf_out_of_memory(error);
+    job.schemas = (const rf_schema **)rf_alloc(record->schema_count + 1, sizeof(rf_schema *));
+    job.is_repeated = rf_alloc(record->file_count, sizeof *job.is_repeated);
+    const rf_status status = job.schemas && job.is_repeated
+                                 ? give_footers(&job, files, known, error)
+                                 : rf_out_of_memory(error);
     for (size_t i = 0; job.schemas && i < record->schema_count; i++) {
         if (job.schemas[i])
             rf_schema_release(job.schemas[i]);
     }
     rf_free((const void *)job.schemas);
-    rf_free(job.path_files);
-    rf_names_free(&job.paths);
+    rf_free(job.is_repeated);
+    rf_map_free(&job.paths);
     return status;
 }
 
@@ -235,11 +236,6 @@ rf_status rf_recall_masks(const rf_source *source, rf_filter *filter, rf_error *
 
 /* ---- Writing ---- */
 
-static const void *schema_key(const rf_files *files, size_t file)
-{
-    return (const void *)&files->footers[file]->schema;
-}
-
 /* Leaves room for a number that is known later, and tells where. */
 static size_t put_later(rf_builder *out)
 {
@@ -254,33 +250,49 @@ static void put_now(rf_builder *out, size_t end, size_t value)
         memcpy(out->data + end - sizeof number, &number, sizeof number);
 }
 
-static rf_status write_files(const rf_record_contents *contents, rf_names *schemas, rf_builder *out,
-                             rf_error *error)
+/* Whether the record has the file's footer. `*next` counts the open files. */
+static bool has_footer(const rf_record_contents *contents, const rf_table_file *file, size_t *next)
 {
     const rf_files *files = contents->files;
-    const size_t first = (size_t)contents->part, step = (size_t)contents->parts;
-    const size_t stop = contents->footers ? files->listing.count : 0;
+    if (*next == files->open_count || files->open[*next] != file)
+        return false;
+    return (*next)++ % (size_t)contents->parts == (size_t)contents->part && file->footer;
+}
+
+static rf_status write_files(const rf_record_contents *contents, rf_map *schemas, rf_builder *out,
+                             rf_error *error)
+{
+    const rf_table_file *files = contents->files->list.files;
+    const size_t stop = contents->footers ? contents->files->list.count : 0;
     const size_t schema_count_at = put_later(out);
     size_t count = 0;
-    for (size_t i = first; i < stop; i += step, count++) {
+    for (size_t i = 0, next = 0; i < stop; i++) {
+        if (!has_footer(contents, &files[i], &next))
+            continue;
+        const rf_schema *schema = files[i].footer->schema;
         const size_t known = schemas->count;
-        int64_t number = 0;
-        RF_TRY(rf_names_add(schemas, schema_key(files, i), sizeof(void *), &number, error));
-        const rf_slice saved = files->footers[i]->schema->saved;
-        if ((size_t)number == known)
-            rf_serialize_bytes(out, saved.data, saved.size);
+        RF_TRY(rf_map_add(schemas, (const void *)&schema, sizeof(void *), (int64_t)known, NULL,
+                          error));
+        if (schemas->count > known)
+            rf_serialize_bytes(out, schema->saved.data, schema->saved.size);
+        count++;
     }
     put_now(out, schema_count_at, schemas->count);
-    rf_serialize_int(out, (int64_t)count);
-    for (size_t i = first; i < stop; i += step) {
-        const rf_entry *entry = &files->listing.entries[i];
+    rf_serialize_int(out, (int64_t)(contents->locations ? stop : count));
+    for (size_t i = 0, next = 0; i < stop; i++) {
+        const rf_entry *entry = &files[i].entry;
+        const rf_footer *footer = has_footer(contents, &files[i], &next) ? files[i].footer : NULL;
+        if (!footer && !contents->locations)
+            continue;
         rf_serialize_text(out, contents->locations ? entry->location : "");
         rf_serialize_text(out, entry->path);
         rf_serialize_text(out, entry->name);
-        rf_serialize_text(out, entry->version);
+        rf_serialize_text(out, entry->version ? entry->version : "");
         rf_serialize_int(out, entry->size);
-        rf_serialize_int(out, rf_names_find(schemas, schema_key(files, i), sizeof(void *)));
-        rf_serialize_bytes(out, files->footers[i]->saved.data, files->footers[i]->saved.size);
+        rf_serialize_int(
+            out, footer ? rf_map_find(schemas, (const void *)&footer->schema, sizeof(void *)) : 0);
+        rf_serialize_bytes(out, footer ? footer->saved.data : NULL,
+                           footer ? footer->saved.size : 0);
     }
     return RF_OK;
 }
@@ -347,10 +359,10 @@ static rf_status write_filters(const rf_record_contents *contents, rf_builder *o
 rf_status rf_record_write(const rf_record_contents *contents, rf_bytes *bytes, rf_error *error)
 {
     rf_builder out = {0};
-    rf_names schemas = {0};
+    rf_map schemas = {0};
     rf_serialize_begin(&out, RF_RECORD_MAGIC);
     rf_status status = write_files(contents, &schemas, &out, error);
-    rf_names_free(&schemas);
+    rf_map_free(&schemas);
     if (status == RF_OK)
         status = write_filters(contents, &out, error);
     if (status != RF_OK) {

@@ -23,9 +23,10 @@ typedef struct rf_record {
 rf_status rf_record_parse(const rf_bytes *bytes, rf_record *record, rf_error *error);
 void rf_record_free(rf_record *record);
 
-/* Gives `files` the listing of a record that was written with locations. */
-rf_status rf_record_give_listing(const rf_record *record, rf_files *files, rf_error *error);
-/* Gives `files` the footers that it lacks, and counts the files that the record knows. */
+/* The listing of a record that was written with locations. It points into the record. */
+rf_status rf_record_listing(const rf_record *record, rf_listing *listing, rf_error *error);
+/* Gives the open files the footers that they lack, and counts those that the record knows and that
+ * are not ruled out. */
 rf_status rf_record_give_footers(const rf_record *record, rf_files *files, rf_schema_cache *schemas,
                                  size_t *known, rf_error *error);
 /* Gives a filter over `files` the masks that it lacks; `*found` if there is a result. */
@@ -39,7 +40,7 @@ typedef struct rf_record_contents {
     const rf_files *files;
     int part, parts; /* Of the files and of the blocks, every `parts`-th from `part` on. */
     bool footers;
-    bool locations;           /* They may hold credentials. */
+    bool locations;           /* Of pruned files too. They may hold credentials. */
     const rf_filter *filter;  /* Or NULL. One that is under way. */
     const rf_selection *kept; /* Or NULL. The results of the filters that made it. */
     const rf_record *earlier; /* Or NULL. Its latest other filters over these files are kept... */

@@ -1,4 +1,8 @@
 /* Values among those of a table or a constant list: in and index_of. */
+#include "expr/functions/membership.h"
+
+#include <stdlib.h>
+
 #include "column/keys.h"
 #include "expr/bind_context.h"
 
@@ -13,6 +17,62 @@ static rf_status prepare_members(rf_expr_node *node, rf_arena *arena, rf_error *
     node->prepared = positions;
     RF_TRY(rf_map_reserve(positions, (size_t)members->length, error));
     return rf_map_add_column(positions, members, 1, RF_NAN_IS_NO_KEY, error);
+}
+
+typedef struct member {
+    const rf_column *list;
+    int64_t row;
+} member;
+
+/* A row group's bounds are looked up among the members in order. */
+typedef struct member_set {
+    rf_map positions; /* First, as prepare_members has it. */
+    member *sorted;   /* Without nulls and NaNs. */
+    size_t count;
+} member_set;
+
+static int compare_members(const void *left, const void *right)
+{
+    const member *a = left, *b = right;
+    const rf_value ours = rf_value_at(a->list, a->row), theirs = rf_value_at(b->list, b->row);
+    const rf_ordering order = rf_value_order(&ours, &theirs);
+    return (order == RF_GREATER) - (order == RF_LESS);
+}
+
+static rf_status prepare_set(rf_expr_node *node, rf_arena *arena, rf_error *error)
+{
+    const rf_column *list = node->args[1]->constant->children;
+    RF_TRY(prepare_members(node, arena, error));
+    member_set *set = rf_arena_alloc(arena, 1, sizeof *set);
+    if (!set || !(set->sorted = rf_arena_alloc(arena, (size_t)list->length + 1, sizeof(member))))
+        return rf_out_of_memory(error);
+    set->positions = *(const rf_map *)node->prepared;
+    node->prepared = set;
+    for (int64_t row = 0; row < list->length; row++) {
+        const rf_value value = rf_value_at(list, row);
+        if (rf_value_order(&value, &value) == RF_EQUAL)
+            set->sorted[set->count++] = (member){list, row};
+    }
+    qsort(set->sorted, set->count, sizeof(member), compare_members);
+    return RF_OK;
+}
+
+bool rf_has_member_between(const rf_expr_node *call, const rf_value *least, const rf_value *most)
+{
+    const member_set *set = call->prepared;
+    size_t low = 0;
+    for (size_t high = set->count; low < high;) {
+        const size_t middle = low + (high - low) / 2;
+        const rf_value value = rf_value_at(set->sorted[middle].list, set->sorted[middle].row);
+        if (rf_value_order(&value, least) == RF_LESS)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    if (low == set->count)
+        return false;
+    const rf_value first = rf_value_at(set->sorted[low].list, set->sorted[low].row);
+    return rf_value_order(&first, most) != RF_GREATER;
 }
 
 /* With a null in the list, a value that is not found gives null: "x in (...) or null". */
@@ -75,7 +135,7 @@ const rf_function rf_membership_functions[] = {
      run_in,
      1,
      .passes_nulls = true,
-     .prepare = prepare_members,
+     .prepare = prepare_set,
      .never_fails = true},
     {"index_of",
      {"x", "table"},

@@ -160,19 +160,19 @@ def test_struct_fields_match_by_name(write: Write, tmp_path: Path) -> None:
 @pytest.mark.parametrize(
     ("a", "b"),
     [
-        (pa.int8(), pa.float64()),
         (pa.int64(), pa.uint64()),
         (pa.int64(), pa.string()),
         (pa.bool_(), pa.int8()),
         (pa.timestamp("us"), pa.timestamp("us", "UTC")),
-        (pa.list_(pa.int32()), pa.list_(pa.float32())),
+        (pa.list_(pa.int32()), pa.list_(pa.string())),
         (pa.list_(pa.int32()), pa.int32()),
     ],
     ids=str,
 )
 def test_a_conflict_harms_only_who_selects_it(write: Write, tmp_path: Path, a: Any, b: Any) -> None:
-    write({"id": [0], "v": pa.nulls(1, a)}, "first.parquet")
-    write({"id": [1], "v": pa.nulls(1, b)}, "second.parquet")
+    for id, (name, type) in enumerate({"first": a, "second": b}.items()):
+        values = pa.array([[1]] if pa.types.is_list(type) else [1]).cast(type)
+        write({"id": [id], "v": values}, f"{name}.parquet")
     assert read(rf.Dataset(tmp_path, ["id"]))["id"].to_pylist() == [0, 1]
     message = r'second\.parquet: column "v".*first\.parquet'
     with pytest.raises(rf.Error, match=message):
@@ -218,9 +218,9 @@ def test_files_from_pandas(tmp_path):
     frame.to_parquet(tmp_path / "range.parquet")
     frame.iloc[[3, 0, 1]].to_parquet(tmp_path / "shuffled.parquet")
     with pytest.raises(rf.Error, match=r'range\.parquet: column "__index_level_0__" is missing'):
-        rf.Dataset(tmp_path)
+        rf.Dataset(tmp_path, ["__index_level_0__"])
     expected = pa.table(pd.concat([frame, frame.iloc[[3, 0, 1]]], ignore_index=True))
-    assert read(rf.Dataset(tmp_path, list(frame))).to_pylist() == expected.to_pylist()
+    assert read(rf.Dataset(tmp_path)).to_pylist() == expected.to_pylist()
 
 
 def test_missing_columns(write: Write, tmp_path: Path) -> None:
