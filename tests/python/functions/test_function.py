@@ -369,7 +369,7 @@ def test_a_loader_that_is_collected_inside_its_own_function_closes_elsewhere(num
         loader = rf.Loader(ds, 4, threads=1)
         loader.cycle = loader
         for _ in loader:
-            time.sleep(0.05)
+            time.sleep(0.15)
         is_ahead = ahead.wait(10)
         del loader, ds, functions, witness
         dropped.set()

@@ -66,7 +66,7 @@ def test_a_storm_of_signals_loses_no_batch(make):
     before = signal.signal(signal.SIGALRM, handler)
     try:
         for delay in itertools.cycle(np.geomspace(1e-5, 5e-3, 37)):
-            signal.setitimer(signal.ITIMER_REAL, delay, delay)
+            signal.setitimer(signal.ITIMER_REAL, delay, max(delay, 2e-4))  # Time to handle one.
             try:
                 armed.append(True)
                 got.extend(batches)  # In C, so that this side drops nothing.
