@@ -25,7 +25,9 @@ typedef struct rule {
 
 static bool accept(const char **text, char wanted)
 {
-    return **text == wanted && ++*text;
+    const bool found = **text == wanted;
+    *text += found;
+    return found;
 }
 
 static bool read_number(const char **text, int digits, int64_t most, int64_t *number)

@@ -53,7 +53,7 @@ uint64_t rf_input_draw_seed(const rf_input *input, int64_t epoch)
 rf_status rf_input_read(const rf_input *input, rf_scan *scan, int32_t column, rf_rows rows,
                         rf_column *out, rf_error *error)
 {
-    enum { STEP_BYTES = 128 << 10, MOST_STEP_ROWS = 2048 }; /* A step stays in the cache. */
+    enum { STEP_BYTES = 512 << 10, MOST_STEP_ROWS = 4096 }; /* A step stays in the cache. */
     if (!input->pushdown || !rf_pushdown_changes(input->pushdown, column))
         return rf_scan_read(scan, column, rows, out, error);
     const int64_t step =

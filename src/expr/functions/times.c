@@ -117,6 +117,9 @@ static rf_status bind_truncation(rf_bind_context *context)
     static const rf_type instant = {RF_TIMESTAMP, 8, .unit = RF_MICROS};
     static const char *const numbers[] = {"0", "1", "2", "3", "4", "5", "6", "7"};
     int wanted;
+    rf_bound_expr lowered;
+    RF_TRY(rf_apply(context, "lower", context->args, 1, &lowered));
+    context->args[0].node = lowered.node;
     RF_TRY(rf_need_choice(context, 0, parts, &wanted));
     context->args[0] = context->args[1];
     RF_TRY(rf_make_literal(context, RF_SYNTAX_NUMBER, numbers[wanted], &context->args[1]));

@@ -73,7 +73,7 @@ static void add_operator(rf_builder *out, const rf_syntax *syntax)
     }
     add_syntax(out, subject, RF_BINDS_CONCAT);
     rf_builder_print(out, " %s%s", syntax->text, subject->next ? " " : "");
-    if (strcmp(syntax->text, "in") == 0) {
+    if (subject->next && strcmp(syntax->text, "in") == 0) {
         add_items(out, "()", subject->next);
         return;
     }

@@ -120,7 +120,7 @@ SAME = [
     floor(i); round(g); round(f, 2); round(g, -1); round(big, -2); round(i, 1); exp(f); pow(f, j)
     pow(i, 2); sin(f); cos(f); sign(g); sign(i); isnan(g); isnan(i); big // 7; big // nullif(i, 0)
     f // 2; i // 2.0; epoch(t); epoch(u); epoch(d); epoch(clock); epoch(span); epoch(t - ns)
-    hour(clock); minute(clock); date_trunc('month', d)
+    hour(clock); minute(clock); date_trunc('MONTH', d)
     """.replace("\n", ";").split(";"),
     *(f"{part}({column})" for part in PARTS for column in ("t", "u", "ns", "d")),
     *(f"date_trunc('{unit}', t)" for unit in UNITS),
