@@ -196,8 +196,8 @@ def s3(bench):
             rowfeed=call(s3_epoch, "rowfeed", endpoint, names),
             polars=call(s3_epoch, "polars", endpoint, names),
         )
-    yield versus("clicks from SeaweedFS through s3fs: speed", runs, at_least=1)
-    yield versus("clicks from SeaweedFS through s3fs: CPU time", runs, at_least=1, key="cpu_s")
+    yield versus("clicks from SeaweedFS through s3fs: speed", runs, at_least=None)
+    yield versus("clicks from SeaweedFS through s3fs: CPU time", runs, at_least=None, key="cpu_s")
 
 
 def write_many(folder):

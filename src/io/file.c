@@ -106,7 +106,8 @@ static rf_status read_in_series(rf_input_file *source, int64_t offset, size_t si
 
 rf_reads rf_reads_start(rf_file *file)
 {
-    return (rf_reads){{read_in_series, file->source.size, file->source.remote}, .file = file};
+    return (rf_reads){{read_in_series, file->source.size, .remote = file->source.remote},
+                      .file = file};
 }
 
 rf_status rf_reads_end(const rf_reads *reads, rf_status status, rf_error *error)

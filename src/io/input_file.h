@@ -15,7 +15,7 @@ typedef struct rf_io {
     _Atomic int64_t bytes, nanoseconds;
     /* The memory for bytes of a store that are fetched ahead, and the part that is shared. */
     _Atomic int64_t spare_limit;
-    _Atomic int64_t round_bytes; /* What the latest round of each prefetcher wanted for its rows. */
+    _Atomic int64_t round_bytes;  /* Of the requests of rounds under way that are not shared. */
     struct rf_range_cache *cache; /* Under rf_lock. */
 } rf_io;
 
@@ -25,7 +25,8 @@ typedef struct rf_input_file {
     rf_status (*read)(struct rf_input_file *source, int64_t offset, size_t size, void *out,
                       rf_error *error);
     int64_t size;
-    bool remote; /* A read costs a round trip, so few large reads beat many small ones. */
+    bool remote;  /* A read costs a round trip, so few large reads beat many small ones. */
+    bool fetched; /* But these were planned and fetched ahead, so small ones are cheap again. */
 } rf_input_file;
 
 #endif

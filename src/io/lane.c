@@ -100,7 +100,7 @@ static rf_status read_some(rf_fetch_lane *self, int64_t *offset, int64_t end, ui
     if (held) {
         end = rf_min(end, held->span.end);
         memcpy(out, held->buffer.data + (*offset - held->span.start), (size_t)(end - *offset));
-        held->read_end = rf_max(held->read_end, end);
+        held->read_end = end;
     } else {
         const rf_byte_span *want = want_before(self, *offset);
         if (want && end < rf_min(want->limit, gap_end)) {

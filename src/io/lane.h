@@ -9,6 +9,7 @@
 typedef struct rf_byte_span {
     const rf_entry *entry;
     int64_t start, end, limit;
+    int64_t needed; /* Of its bytes, for the rows of this round. */
     int32_t lane;
     bool passing; /* Only stepped through. */
 } rf_byte_span;
@@ -28,7 +29,7 @@ typedef struct rf_fetched {
     rf_byte_span span;
     rf_buffer buffer;
     const rf_range *range; /* During its round, what it is a view of. That may have failed. */
-    int64_t read_end;      /* The furthest that a read has come. */
+    int64_t read_end;      /* Of the latest read. */
     int ignored_rounds;
     bool is_view; /* Keeps a whole request's memory alive. */
     bool is_read_ahead;
@@ -50,7 +51,8 @@ struct rf_prefetcher {
     rf_io *io;
     rf_io own_io; /* Stands in for none. */
     rf_range_cache *cache;
-    int64_t want_count, wanted_bytes, passing_bytes; /* Of the round that is being planned. */
+    int64_t want_count, passing_bytes; /* Of the round that is being planned. */
+    int64_t own_bytes;                 /* Of its requests that the cache does not hold. */
     rf_byte_spans holes;
     rf_request *requests;
     size_t request_count, request_capacity;

@@ -106,6 +106,7 @@ static void begin_round(rf_fetch_lane *self)
     self->wanted = self->coming;
     self->coming = (rf_byte_spans){spent.items, 0, spent.capacity};
     sort_spans(&self->wanted);
+    self->source.fetched = self->wanted.count > 0;
     for (size_t i = self->piece_count; i-- > 0;) {
         if (!keep_from(&self->pieces[i], useful_start(self, &self->pieces[i])))
             rf_lane_drop(self, i);
@@ -124,7 +125,7 @@ static int64_t kept_bytes(const rf_prefetcher *self)
 {
     const int64_t limit = spare_limit(self);
     return rf_clamp(limit / 2 * 3 - limit / EARLY_DIVISOR - self->io->round_bytes, limit / 3 * 2,
-                    limit);
+                    limit / 8 * 7);
 }
 
 /* Passing bytes that are not fetched ahead hold up a decoding thread, so while rounds need them
@@ -139,7 +140,7 @@ static bool reserve_passing(rf_prefetcher *self, int64_t bytes)
 
 static bool add_view(rf_fetch_lane *self, rf_byte_span span, rf_range *range, bool is_shared)
 {
-    range->used += span.passing ? 0 : span.end - span.start;
+    range->used += span.needed;
     rf_fetched view = {.span = span,
                        .range = range,
                        .read_end = span.start,
@@ -194,6 +195,7 @@ static bool provide(rf_fetch_lane *self, const rf_byte_span *want, int64_t *at)
     }
     rf_range *shared = rf_range_cache_find(owner->cache, want->entry, *at, &span.end);
     span.end = rf_min(span.end, shared ? shared->end : hole_end(self, want, *at));
+    span.needed = want->passing ? 0 : rf_min(span.end, want->end) - span.start;
     const bool provided = shared
                               ? borrow(self, span, shared)
                               : (!want->passing || reserve_passing(owner, span.end - span.start)) &&
@@ -254,8 +256,12 @@ static bool add_request(rf_prefetcher *self, const rf_byte_span *holes, size_t c
         return false;
     self->requests[self->request_count++] = (rf_request){{run_request, NULL}, self, range};
     const bool is_shared = is_worth_sharing(self, holes, count, end);
-    if (is_shared)
+    if (is_shared) {
         rf_range_cache_add(self->cache, range);
+    } else {
+        self->own_bytes += end - range->start;
+        self->io->round_bytes += end - range->start;
+    }
     for (size_t i = 0; i < count; i++) {
         rf_fetch_lane *target = &self->lanes[holes[i].lane];
         rf_byte_span span = holes[i];
@@ -285,6 +291,8 @@ static void add_requests(rf_prefetcher *self)
 
 static void release_ranges(rf_prefetcher *self)
 {
+    self->io->round_bytes -= self->own_bytes;
+    self->own_bytes = 0;
     while (self->request_count > 0)
         rf_range_release(self->requests[--self->request_count].range);
     while (self->borrowed_count > 0)
@@ -293,17 +301,11 @@ static void release_ranges(rf_prefetcher *self)
 
 static void plan_round(rf_prefetcher *self)
 {
-    const int64_t before = self->wanted_bytes;
-    self->want_count = self->wanted_bytes = self->passing_bytes = 0;
+    self->want_count = self->passing_bytes = 0;
     for (int32_t i = 0; i < self->lane_count; i++) {
         begin_round(&self->lanes[i]);
-        const rf_byte_spans *wanted = &self->lanes[i].wanted;
-        self->want_count += (int64_t)wanted->count;
-        for (size_t k = 0; k < wanted->count; k++)
-            if (!wanted->items[k].passing)
-                self->wanted_bytes += wanted->items[k].end - wanted->items[k].start;
+        self->want_count += (int64_t)self->lanes[i].wanted.count;
     }
-    self->io->round_bytes += self->wanted_bytes - before;
     self->failed_entry = NULL;
     self->holes.count = 0;
     rf_range_cache_lock(self->cache);
@@ -439,7 +441,6 @@ void rf_prefetcher_close(rf_prefetcher *prefetcher)
         rf_free(each->wanted.items);
         rf_free(each->coming.items);
     }
-    prefetcher->io->round_bytes -= prefetcher->wanted_bytes;
     release_ranges(prefetcher);
     rf_range_cache_leave(prefetcher->cache);
     rf_free((void *)prefetcher->borrowed);
@@ -463,7 +464,7 @@ void rf_prefetcher_want(rf_prefetcher *prefetcher, int32_t lane, const rf_entry 
     const int64_t start = rf_clamp(extent.offset, 0, entry->size);
     const int64_t end = start + rf_clamp(extent.size, 0, entry->size - start);
     if (start < end)
-        add_span(
-            &prefetcher->lanes[lane].coming,
-            (rf_byte_span){entry, start, end, rf_clamp(limit, end, entry->size), lane, passing});
+        add_span(&prefetcher->lanes[lane].coming,
+                 (rf_byte_span){entry, start, end, rf_clamp(limit, end, entry->size), .lane = lane,
+                                .passing = passing});
 }

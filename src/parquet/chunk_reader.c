@@ -335,7 +335,8 @@ static rf_status approach(reading *self, int64_t row, rf_page_location *before,
         if (start == 0)
             break;
         known = after->offset;
-        rf_page_input aside = {self->input.source, &reader->chunk, .read_until = known};
+        rf_page_input aside = {self->input.source, &reader->chunk,
+                               .read_until = self->input.source->fetched ? 0 : known};
         const rf_status status = rf_page_search(&aside, reader->map, start, *after, self->error);
         rf_page_input_free(&aside);
         RF_TRY(status);
@@ -384,7 +385,7 @@ static rf_status read_rows(reading *self, int64_t first, int64_t count, rf_path 
     rf_input_file *source = self->input.source;
     if (rf_chunk_reader_wants_index(reader, first))
         RF_TRY(rf_page_map_load_index(reader->map, source, &reader->chunk, self->error));
-    if (source->remote && !rf_chunk_has_long_pages(reader)) {
+    if (source->remote && !source->fetched && !rf_chunk_has_long_pages(reader)) {
         rf_page_location before;
         rf_page_location after;
         surround(reader, first + count - 1, &before, &after);

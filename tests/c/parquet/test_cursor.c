@@ -328,7 +328,8 @@ static void plans_cover_what_is_read(sample *self)
         rf_cursor *cursor = cursor_at(self, column, NULL);
         for (int64_t step = 0; step < 30; step++) {
             const int64_t first = (310 + step * 50) % (ROWS - 50);
-            store = (planned_source){{read_planned, self->file.source.size, true}, self->data, {0}};
+            store = (planned_source){
+                {read_planned, self->file.source.size, .remote = true}, self->data, {0}};
             rf_cursor_plan_index(cursor, first, note_plan, &store);
             assert_int_equal(rf_cursor_load_index(cursor, &store.source, first, &error), RF_OK);
             rf_cursor_plan(cursor, first, 50, true, note_plan, &store);
