@@ -90,6 +90,7 @@ class TransientError(StorageError):
     """A store failed in a way that is worth another try."""
 
     status = 13
+    retry_after: float | None = None  # The pause that it asked for; None if it has never answered.
 
 
 class NoMemoryError(Error, MemoryError):

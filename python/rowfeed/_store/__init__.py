@@ -38,6 +38,7 @@ class Store:
         self._locks: dict[int, threading.Lock] = {}
         self._unread: set[str] = set()
         self._hedging = Hedging()
+        self._has_answered = False
 
     def list(self, url: str) -> Listing:
         listing = self._call(url, lambda fs, path: _to_listing(url, path, fs.files(path)))
@@ -85,11 +86,16 @@ class Store:
             return action(filesystem, filesystem.path_of(url))
 
         try:
-            return self._hedging.run(run, reads) if reads else interruptibly(run)
+            result = self._hedging.run(run, reads) if reads else interruptibly(run)
+            self._has_answered = True
+            return result
         except Exception as failure:
             error = explain(failure, url, self._options, is_read=reads > 0)
             if (seconds := retry_after(failure)) is not None:
                 _engine.retry_after(seconds)
+                self._has_answered = True
+            if isinstance(error, TransientError) and self._has_answered:
+                error.retry_after = seconds or 0
         raise error  # Outside the handler, so that no unscrubbed exception is chained to it.
 
     def _filesystem(self, url: str) -> FileSystem:

@@ -27,6 +27,27 @@ class S3(ObjectStore):
         super().__init__(url, options, config_kwargs=config, use_listings_cache=False)
         self._fs.retries = 1
 
+    def children(self, path: str) -> list[Info]:
+        """s3fs would list the whole parent of a folder that is not there."""
+        bucket, _, folder = path.strip("/").partition("/")
+        if not bucket:
+            return super().children(path)
+        request = {"Bucket": bucket, "Prefix": folder and f"{folder}/", "Delimiter": "/"}
+        found: list[Info] = []
+        while True:
+            try:
+                page = self._fs.call_s3("list_objects_v2", **request, **self._fs.req_kw)
+            except FileNotFoundError:
+                return []
+            found += [{"name": f"{bucket}/{it['Prefix']}"} for it in page.get("CommonPrefixes", [])]
+            found += [
+                {**it, "name": f"{bucket}/{it['Key']}", "size": it["Size"]}
+                for it in page.get("Contents", [])
+            ]
+            if not page.get("IsTruncated"):
+                return found
+            request["ContinuationToken"] = page["NextContinuationToken"]
+
     def files(self, path: str) -> list[Info]:
         if _PINNED not in path:
             return super().files(path)

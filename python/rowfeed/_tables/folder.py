@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 import re
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 from rowfeed._errors import DeniedError, Error, NotFoundError, StorageError, TransientError
+from rowfeed._store.retry import persist
 
 if TYPE_CHECKING:
     from rowfeed._store import Store
@@ -17,8 +17,6 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 METADATA_FILE = re.compile(r"\.metadata\.json(\.gz)?$")
-_TRIES = 8
-_FIRST_PAUSE_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -47,7 +45,7 @@ class Folder:
         retries: int | None = None,
     ) -> None:
         self.location, self.root = location.rstrip("/") or "/", root
-        self._store, self._tries = store, _TRIES if retries is None else retries + 1
+        self._store, self._retries = store, retries
 
     @classmethod
     def find(
@@ -151,11 +149,8 @@ class Folder:
                 f"{self.shown}: this local table has files in a store, such as "
                 f"{self.scrub(location)}. Open it by its URL."
             )
-        for tried in range(1, self._tries + 1):
-            try:
-                return call(self._store)
-            except Error as error:
-                if tried == self._tries or not isinstance(error, TransientError):
-                    raise type(error)(f"{self.scrub(location)}: {error}") from None
-            time.sleep(_FIRST_PAUSE_SECONDS * 2 ** min(tried - 1, 7))
-        raise AssertionError("unreachable")
+        store, shown = self._store, self.scrub(location)
+        try:
+            return persist(lambda: call(store), self._retries, shown)
+        except Error as error:
+            raise type(error)(f"{shown}: {error}") from None
