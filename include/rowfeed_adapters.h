@@ -100,7 +100,7 @@ typedef struct rf_stretch {
     uint64_t draw_seed;    /* For expressions. */
     int32_t shard, shards; /* The positions are this shard's. With no `shards` there is one. */
     bool aligned;          /* Streams start at the edges of row groups. */
-    uint64_t reserved[1];
+    int64_t table_version; /* Of a table: the version that the epoch is over. Readers ignore it. */
 } rf_stretch;
 
 /* All that a loader needs to know of a dataset, without its rows. */

@@ -277,7 +277,7 @@ static PyObject *iterator_stretch(iterator *self, PyObject *args)
 #define COUNT(field) #field, (long long)stretch.field
     if (status == RF_OK)
         result = Py_BuildValue(
-            "{sK sL sL sO sK sz sL sL sL sL sL sL sL sL sO}", "draw_seed",
+            "{sL sK sL sL sO sK sz sL sL sL sL sL sL sL sL sO}", COUNT(table_version), "draw_seed",
             (unsigned long long)stretch.draw_seed, COUNT(shard), COUNT(shards), "aligned",
             stretch.aligned ? Py_True : Py_False, "seed", (unsigned long long)stretch.seed,
             "weights_column", stretch.weights_column, COUNT(shuffle), COUNT(window_rows),

@@ -282,12 +282,15 @@ class Dataset(Watched):
 
     def _at_version(self, version: str) -> Dataset | None:
         """The same query over another version of its table; None if that cannot be had."""
-        if self._source is None or self.version is None or self._remote is not None:
+        if self._source is None or self.version is None:
             return None
         try:
-            return self._over(self._source.at_version(int(version), self._table_state()[1]))
+            earlier = self._over(self._source.at_version(int(version), self._table_state()[1]))
         except (NotFoundError, ColumnError, InvalidError, UnsupportedError):
             return None
+        if self._remote is not None:
+            self._remote.add_earlier(earlier._remote)
+        return earlier
 
     def _over(self, source: Files) -> Dataset:
         """The same steps over other files."""

@@ -437,7 +437,7 @@ class Loader(Watched):
         if self._part is not None:
             handle.split(*self._part)
         for move in self._moves() if moves is None else moves:
-            self._apply(move, handle)
+            self._apply(move, handle, rank)
         self._engine_loader, self._opened_as, self._is_prepared = handle, rank, False
 
     def _moves(self) -> list[int | str]:
@@ -447,13 +447,14 @@ class Loader(Watched):
         state, epoch = self._engine_loader.moves()
         return [*([state] if state else []), *([epoch] if epoch >= 0 else [])]
 
-    def _apply(self, move: int | str, handle: _engine.Loader) -> None:
+    def _apply(self, move: int | str, handle: _engine.Loader, rank: Rank) -> None:
         if isinstance(move, int):
             handle.set_epoch(move)
             return
         versions = json.loads(handle.earlier_versions(move))
         if '"rows_hash"' not in move and json.loads(move)["version"] == 1:
-            move = restate(move, self._dataset, self._options.for_engine())
+            ranks = {"rank": rank[0], "world_size": rank[1]}
+            move = restate(move, self._dataset, self._options.for_engine() | ranks)
         earlier = [
             version and source._at_version(version)
             for source, version in zip(self._sources(), versions, strict=True)
@@ -462,7 +463,8 @@ class Loader(Watched):
         handle.load(move, [source._handle if source is not None else None for source in earlier])
 
     def _move(self, move: int | str) -> None:
-        self._apply(move, self._provisional())
+        handle = self._provisional()
+        self._apply(move, handle, self._opened_as or (0, 1))
 
     def _split(self, part: int, parts: int) -> None:
         """From now on yields only the `part`-th of `parts` shares of this rank's batches."""

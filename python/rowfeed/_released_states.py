@@ -18,9 +18,9 @@ def restate(state: str, data: Data, options: dict[str, Any]) -> str:
         warnings.simplefilter("ignore", RowfeedWarning)
         if plain := {id(source._handle): _as_plain_files(source) for source in pruned}:
             links = _replace(links_for_engine(data), plain)
-            loader = _engine.Loader(links, **options | {"rank": 0, "world_size": 1})
+            loader = _engine.Loader(links, **options)
             loader.load(state, [None] * len(sources_of(data)))
-            return loader.moves()[0] or state
+            return loader.save(False)
     return state
 
 

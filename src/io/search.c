@@ -353,15 +353,15 @@ static rf_status report_no_files(rf_search *search, const char *location, bool i
         rf_error_set(error, RF_NOT_FOUND, "no %s files match this pattern.", kind->title);
     else
         rf_error_set(error, RF_NOT_FOUND, "no such file or folder.");
-    if (search->text_file && kind == &rf_parquet_files)
-        rf_suggest_conversion(rf_tree_show(&search->tree, search->text_file, &search->tree.arena),
-                              error);
-    else if (search->passed_over)
+    if (search->passed_over)
         rf_error_append(error,
                         " Files such as \"%s\" were passed over. Name them, or end them in .%s.",
                         search->passed_over, kind->extensions[0]);
     else if (is_folder)
         rf_error_append(error, " Names that start with \"_\" or \".\" are skipped.");
+    if (search->text_file && kind == &rf_parquet_files)
+        rf_suggest_conversion(rf_tree_show(&search->tree, search->text_file, &search->tree.arena),
+                              error);
     return rf_tree_blame(&search->tree, location, error);
 }
 

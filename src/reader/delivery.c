@@ -1,5 +1,7 @@
 #include "reader/delivery.h"
 
+#include <stdlib.h>
+
 #include <inttypes.h>
 
 #include "column/arrow.h"
@@ -16,15 +18,17 @@ rf_status rf_delivery_new(const rf_held_window *window, bool ordered, int64_t st
     rf_cut_points cuts = {rows, 0};
     if (ordered && window->cuts.size > rows / 4)
         cuts = window->cuts;
-    rf_stretch stretch = {.window_rows = rf_clamp(stop - start, 1, RF_MAX_WINDOW_ROWS),
-                          .spread = 1,
-                          .epoch = window->order.epoch,
-                          .start = start,
-                          .stop = stop,
-                          .first_rows = cuts.size - cuts.lead,
-                          .batch_rows = cuts.size,
-                          .packed = true,
-                          .draw_seed = input->options.draw_seed};
+    rf_stretch stretch = {
+        .window_rows = rf_clamp(stop - start, 1, RF_MAX_WINDOW_ROWS),
+        .spread = 1,
+        .epoch = window->order.epoch,
+        .start = start,
+        .stop = stop,
+        .first_rows = cuts.size - cuts.lead,
+        .batch_rows = cuts.size,
+        .packed = true,
+        .draw_seed = input->options.draw_seed,
+        .table_version = strtoll(rf_dataset_identity(input->dataset)->table_version, NULL, 10)};
     if (ordered) {
         stretch.shuffle = order->shuffle;
         stretch.seed = order->seed;

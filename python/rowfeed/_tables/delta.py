@@ -75,6 +75,8 @@ def plan(folder: Folder, request: Request) -> Table:
                 column["format"] = column["format"] if request.types_keys or not files else None
             elif field["type"] in _BOUNDED and request.wants_bounds(field["name"]):
                 _add_bounds(files, adds, field["name"], column["stored_as"][0])
+        if not request.types_keys and mapping == "none":  # Last, as in a plain folder.
+            columns.sort(key=lambda c: keys.index(c["name"]) if c["name"] in keys else -1)
         _add_deletes(files, adds, table, log)
         return make_table("delta", folder.location, table.version(), columns, files)
 

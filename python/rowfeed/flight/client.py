@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import threading
 from collections.abc import Iterable, Iterator, Mapping
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,7 @@ class Remote:
 
     version: int | None = None  # Of its table.
     schema_id: int | None = None
+    _earlier: Mapping[int | None, Remote] = MappingProxyType({})
 
     def __init__(self, pool: Pool, recipe: Ticket, attachments: _Attachments) -> None:
         self.addresses = tuple(reader.address for reader in pool.readers)
@@ -142,7 +144,15 @@ class Remote:
         """Every row, in order."""
         return pa.RecordBatchReader.from_batches(self._schema, self._batches())
 
+    def add_earlier(self, remote: Remote) -> None:
+        """The same recipe at another version, over which a resumed epoch asks for stretches."""
+        self._earlier = {**self._earlier, remote.version: remote}
+
     def stretch(self, stretch: Mapping[str, Any], changed: threading.Condition) -> Transfer:
+        version = stretch.get("table_version")
+        if self.version is not None and version not in (None, self.version):
+            return self._earlier[version].stretch(stretch, changed)
+        stretch = {name: value for name, value in stretch.items() if name != "table_version"}
         empty = self.handle.stretch(**{**stretch, "start": 0, "stop": 0})
         schema = pa.RecordBatchReader._import_from_c_capsule(empty).schema
 
