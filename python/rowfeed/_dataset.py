@@ -134,9 +134,13 @@ class Dataset(Watched):
         self._open(source)
 
     def _open(self, source: Files, **options: Any) -> None:
-        self._source = source = source if "snapshot" in options else source.planned()
+        self._source = source
         if source.readers is None:
-            self._handle = self._root = source.open(**options)
+            if "snapshot" in options:
+                self._handle = self._root = source.open(**options)
+            else:
+                self._source, self._root = source.plan_and_open(**options)
+                self._handle = self._root
             return
         require("pyarrow.flight", "A dataset with readers", "flight")
         from rowfeed.flight.client import Remote

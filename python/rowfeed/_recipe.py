@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 from rowfeed import _engine, _tables
 from rowfeed._convert import to_array
-from rowfeed._errors import InvalidError, InvalidTypeError
+from rowfeed._errors import Error, InvalidError, InvalidTypeError
 from rowfeed._partitions import Partition
 from rowfeed._progress import Progress
 from rowfeed._store import store_for
 from rowfeed._subsets import Sample, Split
-from rowfeed._tables.folder import Folder
+from rowfeed._tables.folder import Folder, TableWatch
 from rowfeed._tables.manifest import Request, Table, Version
 from rowfeed._type_text import to_struct
 
@@ -143,23 +143,36 @@ class Files:
         table = _tables.plan(Folder.find(self.paths, store, retries=self.retries), request)
         return replace(self, table=table, is_planned=True)
 
+    def plan_and_open(self, **options: Any) -> tuple[Files, _engine.Dataset]:
+        """A plain folder in a store is told by its own listing, so it costs no further request."""
+        store = store_for(self.paths, self.storage_options)
+        folder = Folder.find(self.paths, store)
+        may_be_plain = self.version is None and not self.is_planned
+        if store and folder and may_be_plain and not folder.names_metadata():
+            watch = TableWatch(store, folder.location)
+            try:
+                return replace(self, is_planned=True), self.open(store=watch, **options)
+            except Error:
+                if not watch.saw_table:
+                    raise
+        planned = self.planned()
+        return planned, planned.open(**options)
+
     def at_version(self, version: int, schema_id: int | None) -> Files:
         return replace(self, version=version, schema_id=schema_id, table=None, is_planned=False)
 
     def for_engine(self, **options: Any) -> _engine.Files:
         """`options` are the rest of `_engine.Files`: root, surveys, snapshot, threads, progress."""
+        paths = [*self.paths, self.index or "", self.table.url if self.table else ""]
         return _engine.Files(
             self.paths,
             query=self.query.for_engine(),
             limit_files=-1 if self.limit_files is None else self.limit_files,
             missing_as_null=self.missing == "null",
-            store=store_for(
-                [*self.paths, self.index or "", self.table.url if self.table else ""],
-                self.storage_options,
-            ),
+            store=options.pop("store", None) or store_for(paths, self.storage_options),
             retries=-1 if self.retries is None else self.retries,
             index=self.index,
-            manifest=self.table and self.table.manifest,
+            manifest=self.table.manifest if self.table else None,
             split=self.split,
             prune=self.prune,
             partition_root=self.root,

@@ -140,7 +140,9 @@ class _Log:
             middle = (low + high) // 2
             entry = commits[numbers[middle]]
             actions = map(json.loads, filter(bytes.strip, self.folder.read(entry).splitlines()))
-            info = next((action["commitInfo"] for action in actions if "commitInfo" in action), {})
+            info: Json = next(
+                (action["commitInfo"] for action in actions if "commitInfo" in action), {}
+            )
             millis = info.get("inCommitTimestamp") or info.get("timestamp")
             if millis is None and is_url(entry.location):
                 raise UnsupportedError(

@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from rowfeed._errors import DeniedError, Error, NotFoundError, StorageError, TransientError
 from rowfeed._store.retry import persist
@@ -32,6 +32,25 @@ class Entry:
 
 def is_url(location: str) -> bool:
     return "://" in location
+
+
+class TableWatch:
+    """A store whose listing of `location` fails if it shows a table's metadata."""
+
+    def __init__(self, store: Store, location: str) -> None:
+        self._store, self.saw_table = store, False
+        marker = r"/(_delta_log/\d{20}\.[^/]*|metadata/[^/]*\.metadata\.json(\.gz)?)"
+        self._metadata = re.compile(re.escape(location) + marker)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._store, name)
+
+    def list(self, url: str) -> Any:
+        listing = self._store.list(url)
+        if any(self._metadata.fullmatch(entry[0]) for entry in listing):
+            self.saw_table = True
+            raise DeniedError("this is a table.")
+        return listing
 
 
 class Folder:

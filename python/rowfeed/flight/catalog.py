@@ -150,11 +150,10 @@ class Catalog:
         return os.listdir(self._root)
 
     def _plan(self, ticket: Mapping[str, Any]) -> Table | None:
-        asked = {
-            "version": _tables.to_version(ticket.get("as_of")),
-            "schema_id": ticket.get("schema_id"),
-        }
-        request = Request(**asked | (ticket.get("table") or {}), where=ticket.get("where"))
+        known = ticket.get("table") or {}
+        version = known.get("version", _tables.to_version(ticket.get("as_of")))
+        schema_id = known.get("schema_id", ticket.get("schema_id"))
+        request = Request(version, schema_id, ticket.get("where"))
         return _tables.plan(Folder.find(ticket["paths"], self._store, self._root), request)
 
     def _list(self, ticket: Ticket, question: str) -> _Listing:
@@ -174,7 +173,9 @@ class Catalog:
         self, recipe: Mapping[str, Any], table: Table | None, **options: Any
     ) -> _engine.Files:
         schema = recipe.get("schema")
-        types = schema and to_array(protocol.unpack_array(self.attachment(schema)), "schema")
+        types = (
+            to_array(protocol.unpack_array(self.attachment(schema)), "schema") if schema else None
+        )
         limit = recipe.get("limit_files")
         return _engine.Files(
             recipe["paths"],
@@ -182,11 +183,11 @@ class Catalog:
             missing_as_null=recipe.get("missing") == "null",
             store=self._store,
             root=self._root,
-            manifest=table and table.manifest,
+            manifest=table.manifest if table else None,
             split=recipe.get("split"),
             prune=bool(recipe.get("prune")),
             partition_root=recipe.get("root"),
-            schema=types.__arrow_c_array__()[0] if schema else None,
+            schema=types.__arrow_c_array__()[0] if types is not None else None,
             threads=self.threads,
             **options,
         )
