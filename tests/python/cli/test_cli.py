@@ -87,7 +87,7 @@ def test_an_error_is_one_line(cli, numbered, arguments, status, says):
 
 def test_the_commands_in_the_manual_and_the_help_work(cli, write, tmp_path, monkeypatch):
     """All are parsed, and those that read logs/ are run."""
-    pages = [page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]]
+    pages = [page.read_text() for page in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]]
     blocks = re.findall(r"^```sh\n(.*?)^```$", "".join(pages), re.MULTILINE | re.DOTALL)
     lines = re.findall(r"^rowfeed (\w.*)", "".join(blocks).replace("\\\n", ""), re.MULTILINE)
     lines += [example for command in _COMMANDS for example in command.EXAMPLES]

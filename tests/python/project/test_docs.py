@@ -5,18 +5,19 @@ import re
 
 import pytest
 
+from launchers import torchrun
 from paths import ROOT
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-BLOCK = re.compile(r"^(<!-- not run -->\n)?```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+BLOCK = re.compile(r"^(?:<!-- (.*) -->\n)?```python\n((?s:.*?))^```$", re.MULTILINE)
 FENCED = re.compile(r"^```.*?^```$", re.MULTILINE | re.DOTALL)
 
 
 def blocks_of(page):
-    """Each block with whether it runs, padded so that a traceback gives the page's own lines."""
+    """Each block with the comment above it, padded so that a traceback gives the page's lines."""
     text = page.read_text()
     for match in BLOCK.finditer(text):
-        yield "\n" * text.count("\n", 0, match.start(2)) + match[2], not match[1]
+        yield "\n" * text.count("\n", 0, match.start(2)) + match[2], match[1]
 
 
 def prose_of(page):
@@ -47,8 +48,11 @@ def test_blocks_run_top_to_bottom(page, tmp_path, monkeypatch, run_python):
             exec(compile(_source, sys.argv[-1], "exec"))
         """,
         page,
-        json.dumps([source for source, runs in blocks if runs]),
+        json.dumps([source for source, note in blocks if not note]),
     )
+    for source in (source for source, note in blocks if note == "run by torchrun"):
+        (tmp_path / "train.py").write_text(source)
+        torchrun(2, tmp_path / "train.py")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -61,4 +65,4 @@ def test_links_lead_somewhere(page):
 
 
 def test_readme_lists_every_page():
-    assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(links_of(PAGES[0]))
+    assert {str(page.relative_to(ROOT)) for page in PAGES[1:]} <= set(links_of(PAGES[0]))
