@@ -127,10 +127,8 @@ def _warn_of_launcher() -> None:
         task, tasks = os.environ.get(number, ""), os.environ.get(count, "")
         if not (task.isdecimal() and tasks.isdecimal() and int(tasks) > 1):
             continue
-        # SLURM_NTASKS is the job's, which sbatch's script and a step of one task have too.
+        # SLURM_NTASKS is the job's, which a step of one task has too.
         if count == "SLURM_NTASKS" and "SLURM_STEP_NUM_TASKS" in os.environ:
-            continue
-        if count == "SLURM_NTASKS" and task == "0" and "SLURM_STEP_ID" not in os.environ:
             continue
         message = (
             f"{count} shows {tasks} tasks, but nothing gives this one a rank, so it works as rank "

@@ -2,8 +2,12 @@
 #ifndef RF_IO_LANE_H
 #define RF_IO_LANE_H
 
-#include "io/prefetch.h"
+#include "base/threads.h"
+#include "io/input_file.h"
 #include "io/range_cache.h"
+#include "io/storage.h"
+
+typedef struct rf_prefetcher rf_prefetcher;
 
 /* Bytes [start, end) of a file, in a chunk that ends at `limit`. */
 typedef struct rf_byte_span {
@@ -22,14 +26,15 @@ typedef struct rf_byte_spans {
 typedef struct rf_request {
     rf_task task;
     rf_prefetcher *owner;
-    rf_range *range;
+    rf_cached_range *range;
 } rf_request;
 
 typedef struct rf_fetched {
     rf_byte_span span;
     rf_buffer buffer;
-    const rf_range *range; /* During its round, what it is a view of. That may have failed. */
-    int64_t read_end;      /* Of the latest read. */
+    const rf_cached_range
+        *range;       /* During its round, what it is a view of. That may have failed. */
+    int64_t read_end; /* Of the latest read. */
     int ignored_rounds;
     bool is_view; /* Keeps a whole request's memory alive. */
     bool is_read_ahead;
@@ -56,7 +61,7 @@ struct rf_prefetcher {
     rf_byte_spans holes;
     rf_request *requests;
     size_t request_count, request_capacity;
-    rf_range **borrowed; /* What the round needs of the cache. */
+    rf_cached_range **borrowed; /* What the round needs of the cache. */
     size_t borrowed_count, borrowed_capacity;
     rf_request borrowing; /* Waits for those. */
     _Atomic size_t unfinished;

@@ -31,17 +31,19 @@ static int compare_numbers(uint64_t a, uint64_t b)
 
 static int by_location(const void *a, const void *b)
 {
-    return strcmp(((const rf_match *)a)->node.location, ((const rf_match *)b)->node.location);
+    return strcmp(((const rf_found_file *)a)->node.location,
+                  ((const rf_found_file *)b)->node.location);
 }
 
 static int by_inode(const void *a, const void *b)
 {
-    const rf_node *left = &((const rf_match *)a)->node, *right = &((const rf_match *)b)->node;
+    const rf_node *left = &((const rf_found_file *)a)->node,
+                  *right = &((const rf_found_file *)b)->node;
     const int order = compare_numbers(left->inode, right->inode);
     return order ? order : compare_numbers(left->device, right->device);
 }
 
-static int indirectness(const rf_match *match)
+static int indirectness(const rf_found_file *match)
 {
     return match->node.via_link + (strcmp(match->node.location, match->real) != 0);
 }
@@ -49,7 +51,7 @@ static int indirectness(const rf_match *match)
 /* Of one file's spellings the most direct comes first, since its folders may be partitions. */
 static int by_real_location(const void *a, const void *b)
 {
-    int order = strcmp(((const rf_match *)a)->real, ((const rf_match *)b)->real);
+    int order = strcmp(((const rf_found_file *)a)->real, ((const rf_found_file *)b)->real);
     if (order == 0)
         order = indirectness(a) - indirectness(b);
     return order ? order : by_location(a, b);
@@ -57,9 +59,10 @@ static int by_real_location(const void *a, const void *b)
 
 /* Among matches of one inode, marks all but one spelling of each file as missing. Hard links are
  * files of their own: they are how tools store equal files once. */
-static rf_status mark_aliases(rf_match *matches, size_t count, rf_arena *arena, rf_error *error)
+static rf_status mark_aliases(rf_found_file *matches, size_t count, rf_arena *arena,
+                              rf_error *error)
 {
-    for (rf_match *match = matches; match < matches + count; match++) {
+    for (rf_found_file *match = matches; match < matches + count; match++) {
         char real[PATH_MAX];
         match->real = realpath(match->node.location, real)
                           ? rf_arena_text(arena, real, strlen(real))
@@ -67,8 +70,8 @@ static rf_status mark_aliases(rf_match *matches, size_t count, rf_arena *arena, 
         if (!match->real)
             return rf_out_of_memory(error);
     }
-    qsort(matches, count, sizeof(rf_match), by_real_location);
-    for (rf_match *kept = matches, *match = matches + 1; match < matches + count; match++) {
+    qsort(matches, count, sizeof(rf_found_file), by_real_location);
+    for (rf_found_file *kept = matches, *match = matches + 1; match < matches + count; match++) {
         if (strcmp(match->real, kept->real) != 0)
             kept = match;
         else if (by_location(match, kept) != 0)
@@ -79,9 +82,9 @@ static rf_status mark_aliases(rf_match *matches, size_t count, rf_arena *arena, 
 
 static rf_status drop_aliases(rf_search *search, rf_error *error)
 {
-    rf_match *matches = search->matches;
+    rf_found_file *matches = search->matches;
     const size_t count = search->match_count;
-    qsort(matches, count, sizeof(rf_match), by_inode);
+    qsort(matches, count, sizeof(rf_found_file), by_inode);
     for (size_t first = 0, end = 1; first < count; first = end++) {
         while (end < count && by_inode(&matches[first], &matches[end]) == 0)
             end++;
@@ -97,7 +100,7 @@ static rf_status drop_aliases(rf_search *search, rf_error *error)
 
 /* ---- Entries ---- */
 
-static size_t common_base_length(const rf_match *matches, size_t count)
+static size_t common_base_length(const rf_found_file *matches, size_t count)
 {
     const char *base = matches[0].base;
     size_t length = strlen(base);
@@ -129,9 +132,9 @@ static rf_status add_entry(const rf_tree *tree, const rf_node *node, size_t base
 static rf_status make_entries(rf_search *search, rf_listing *listing, rf_error *error)
 {
     RF_TRY(drop_aliases(search, error));
-    rf_match *matches = search->matches;
+    rf_found_file *matches = search->matches;
     const size_t count = search->match_count;
-    qsort(matches, count, sizeof(rf_match), by_location);
+    qsort(matches, count, sizeof(rf_found_file), by_location);
     const size_t base_length = common_base_length(matches, count);
     listing->entries = rf_arena_alloc(&listing->arena, count, sizeof(rf_entry));
     if (!listing->entries)
@@ -198,7 +201,7 @@ static rf_status search_all(lister *self, rf_storage *storage, rf_error *error)
         rf_parallel_for((int64_t)request->path_count, search_item, self, &work, "listing", error));
     for (const rf_search *other = first + 1; other < first + RF_STORE_THREADS; other++) {
         RF_TRY(rf_grow(&first->matches, &first->match_capacity,
-                       first->match_count + other->match_count, sizeof(rf_match), error));
+                       first->match_count + other->match_count, sizeof(rf_found_file), error));
         for (size_t i = 0; i < other->match_count; i++)
             first->matches[first->match_count++] = other->matches[i];
     }

@@ -14,7 +14,7 @@
 #include "base/random.h"
 #include "base/threads.h"
 #include "io/path.h"
-#include "io/store.h"
+#include "io/storage.h"
 
 enum { GATHER_SIZE = 256 << 10, NAME_TRIES = 16 };
 

@@ -138,7 +138,7 @@ static bool reserve_passing(rf_prefetcher *self, int64_t bytes)
     return true;
 }
 
-static bool add_view(rf_fetch_lane *self, rf_byte_span span, rf_range *range, bool is_shared)
+static bool add_view(rf_fetch_lane *self, rf_byte_span span, rf_cached_range *range, bool is_shared)
 {
     range->used += span.needed;
     rf_fetched view = {.span = span,
@@ -151,12 +151,12 @@ static bool add_view(rf_fetch_lane *self, rf_byte_span span, rf_range *range, bo
     return rf_lane_add(self, view, &ignored) == RF_OK;
 }
 
-static bool borrow(rf_fetch_lane *self, rf_byte_span span, rf_range *range)
+static bool borrow(rf_fetch_lane *self, rf_byte_span span, rf_cached_range *range)
 {
     rf_prefetcher *owner = self->owner;
     rf_error ignored;
     if (rf_grow((void *)&owner->borrowed, &owner->borrowed_capacity, owner->borrowed_count + 1,
-                sizeof(rf_range *), &ignored) != RF_OK)
+                sizeof(rf_cached_range *), &ignored) != RF_OK)
         return false;
     range->references++;
     owner->borrowed[owner->borrowed_count++] = range;
@@ -193,7 +193,7 @@ static bool provide(rf_fetch_lane *self, const rf_byte_span *want, int64_t *at)
         *at = held->span.end;
         return true;
     }
-    rf_range *shared = rf_range_cache_find(owner->cache, want->entry, *at, &span.end);
+    rf_cached_range *shared = rf_range_cache_find(owner->cache, want->entry, *at, &span.end);
     span.end = rf_min(span.end, shared ? shared->end : hole_end(self, want, *at));
     span.needed = want->passing ? 0 : rf_min(span.end, want->end) - span.start;
     const bool provided = shared
@@ -251,7 +251,7 @@ static bool is_worth_sharing(const rf_prefetcher *self, const rf_byte_span *hole
 
 static bool add_request(rf_prefetcher *self, const rf_byte_span *holes, size_t count, int64_t end)
 {
-    rf_range *range = rf_range_new(holes->entry, holes->start, end);
+    rf_cached_range *range = rf_range_new(holes->entry, holes->start, end);
     if (!range)
         return false;
     self->requests[self->request_count++] = (rf_request){{run_request, NULL}, self, range};
@@ -321,7 +321,7 @@ static void plan_round(rf_prefetcher *self)
 
 /* The first failure ends the round, and is kept for the reads of that file. Reads of other files
  * then fetch for themselves. */
-static void fill(rf_prefetcher *self, rf_range *range)
+static void fill(rf_prefetcher *self, rf_cached_range *range)
 {
     if (self->failed_entry != NULL || !rf_range_cache_claim(self->cache, range))
         return;

@@ -14,17 +14,17 @@ struct rf_range_cache {
 
     pthread_mutex_t lock; /* Guards the rest, and changes of a range's state. */
     pthread_cond_t settled;
-    rf_range **ranges; /* Sorted by file and start. */
+    rf_cached_range **ranges; /* Sorted by file and start. */
     size_t count, capacity;
     int64_t bytes, uses;
 };
 
-rf_range *rf_range_new(const rf_entry *entry, int64_t start, int64_t end)
+rf_cached_range *rf_range_new(const rf_entry *entry, int64_t start, int64_t end)
 {
-    rf_range *range = rf_alloc(1, sizeof *range);
+    rf_cached_range *range = rf_alloc(1, sizeof *range);
     if (!range)
         return NULL;
-    *range = (rf_range){.references = 1, .entry = entry, .start = start, .end = end};
+    *range = (rf_cached_range){.references = 1, .entry = entry, .start = start, .end = end};
     rf_error ignored;
     if (rf_buffer_reserve(&range->buffer, (size_t)(end - start), 0, &ignored) == RF_OK)
         return range;
@@ -32,7 +32,7 @@ rf_range *rf_range_new(const rf_entry *entry, int64_t start, int64_t end)
     return NULL;
 }
 
-void rf_range_release(rf_range *range)
+void rf_range_release(rf_cached_range *range)
 {
     if (atomic_fetch_sub(&range->references, 1) > 1)
         return;
@@ -103,7 +103,7 @@ void rf_range_cache_unlock(rf_range_cache *cache)
 
 /* ---- Fetching once. Nobody waits for a request that is only queued, so no pool can jam. ---- */
 
-bool rf_range_cache_claim(rf_range_cache *cache, rf_range *range)
+bool rf_range_cache_claim(rf_range_cache *cache, rf_cached_range *range)
 {
     rf_range_cache_lock(cache);
     while (range->state == RF_RANGE_FETCHING && !rf_stopping())
@@ -115,7 +115,7 @@ bool rf_range_cache_claim(rf_range_cache *cache, rf_range *range)
     return is_ours;
 }
 
-void rf_range_cache_settle(rf_range_cache *cache, rf_range *range, bool is_full)
+void rf_range_cache_settle(rf_range_cache *cache, rf_cached_range *range, bool is_full)
 {
     rf_range_cache_lock(cache);
     range->state = is_full ? RF_RANGE_FULL : RF_RANGE_EMPTY;
@@ -136,7 +136,7 @@ static size_t first_after(const rf_range_cache *cache, const rf_entry *entry, in
     size_t low = 0, high = cache->count;
     while (low < high) {
         const size_t middle = low + (high - low) / 2;
-        const rf_range *range = cache->ranges[middle];
+        const rf_cached_range *range = cache->ranges[middle];
         if (range->entry == entry ? range->start <= offset
                                   : (uintptr_t)range->entry < (uintptr_t)entry)
             low = middle + 1;
@@ -146,11 +146,11 @@ static size_t first_after(const rf_range_cache *cache, const rf_entry *entry, in
     return low;
 }
 
-rf_range *rf_range_cache_find(rf_range_cache *cache, const rf_entry *entry, int64_t offset,
-                              int64_t *gap_end)
+rf_cached_range *rf_range_cache_find(rf_range_cache *cache, const rf_entry *entry, int64_t offset,
+                                     int64_t *gap_end)
 {
     const size_t next = first_after(cache, entry, offset);
-    rf_range *before = next > 0 ? cache->ranges[next - 1] : NULL;
+    rf_cached_range *before = next > 0 ? cache->ranges[next - 1] : NULL;
     if (before && before->entry == entry && offset < before->end) {
         before->last_use = ++cache->uses;
         return before;
@@ -160,22 +160,23 @@ rf_range *rf_range_cache_find(rf_range_cache *cache, const rf_entry *entry, int6
     return NULL;
 }
 
-void rf_range_cache_add(rf_range_cache *cache, rf_range *range)
+void rf_range_cache_add(rf_range_cache *cache, rf_cached_range *range)
 {
     rf_error ignored;
-    if (rf_grow((void *)&cache->ranges, &cache->capacity, cache->count + 1, sizeof(rf_range *),
-                &ignored) != RF_OK)
+    if (rf_grow((void *)&cache->ranges, &cache->capacity, cache->count + 1,
+                sizeof(rf_cached_range *), &ignored) != RF_OK)
         return;
     const size_t index = first_after(cache, range->entry, range->start);
-    rf_range **place = cache->ranges + index;
-    memmove((void *)(place + 1), (void *)place, (cache->count++ - index) * sizeof(rf_range *));
+    rf_cached_range **place = cache->ranges + index;
+    memmove((void *)(place + 1), (void *)place,
+            (cache->count++ - index) * sizeof(rf_cached_range *));
     *place = range;
     range->references++;
     range->last_use = ++cache->uses;
     cache->bytes += range->end - range->start;
 }
 
-static bool is_worth_less(const rf_range *a, const rf_range *b)
+static bool is_worth_less(const rf_cached_range *a, const rf_cached_range *b)
 {
     const int64_t left = rf_min(a->used * 8 / (a->end - a->start), 8),
                   right = rf_min(b->used * 8 / (b->end - b->start), 8);
@@ -185,15 +186,16 @@ static bool is_worth_less(const rf_range *a, const rf_range *b)
 bool rf_range_cache_trim(rf_range_cache *cache, int64_t bytes)
 {
     while (cache->bytes > rf_max(bytes, 0)) {
-        rf_range **least = NULL, **end = cache->ranges + cache->count;
-        for (rf_range **each = cache->ranges; each < end; each++)
+        rf_cached_range **least = NULL, **end = cache->ranges + cache->count;
+        for (rf_cached_range **each = cache->ranges; each < end; each++)
             if ((*each)->references == 1 && (!least || is_worth_less(*each, *least)))
                 least = each;
         if (!least)
             return false;
         cache->bytes -= (*least)->end - (*least)->start;
         rf_range_release(*least);
-        memmove((void *)least, (void *)(least + 1), (size_t)(end - least - 1) * sizeof(rf_range *));
+        memmove((void *)least, (void *)(least + 1),
+                (size_t)(end - least - 1) * sizeof(rf_cached_range *));
         cache->count--;
     }
     return bytes >= 0;

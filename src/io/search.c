@@ -36,8 +36,9 @@ static rf_status take_file(rf_search *search, const rf_node *node, rf_error *err
 {
     if (node->kind == RF_NODE_FILE) {
         RF_TRY(rf_grow(&search->matches, &search->match_capacity, search->match_count + 1,
-                       sizeof(rf_match), error));
-        search->matches[search->match_count++] = (rf_match){.node = *node, .base = search->base};
+                       sizeof(rf_found_file), error));
+        search->matches[search->match_count++] =
+            (rf_found_file){.node = *node, .base = search->base};
         return RF_OK;
     }
     if (node->kind == RF_NODE_OUTSIDE)

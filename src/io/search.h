@@ -5,17 +5,17 @@
 #include "io/listing.h"
 #include "io/tree.h"
 
-typedef struct rf_match {
+typedef struct rf_found_file {
     rf_node node;
     const char *base; /* The folder that was given, as shown, with a final slash; or "". */
     const char *real; /* The location without links, where another match has the same inode. */
-} rf_match;
+} rf_found_file;
 
 /* Set `tree` and `kind`, and zero the rest. Matches add up from path to path. */
 typedef struct rf_search {
     rf_tree tree;
     const rf_file_kind *kind;
-    rf_match *matches;
+    rf_found_file *matches;
     size_t match_count, match_capacity;
     /* What may be missing from the matches. */
     rf_node *set_aside;

@@ -7,7 +7,7 @@
 #include "base/threads.h"
 #include "base/warning.h"
 #include "io/retry.h"
-#include "io/store.h"
+#include "io/storage.h"
 
 enum { LONGEST_ASKED_SECONDS = 86400 };
 

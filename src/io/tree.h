@@ -2,7 +2,7 @@
 #ifndef RF_IO_TREE_H
 #define RF_IO_TREE_H
 
-#include "io/store.h"
+#include "io/storage.h"
 
 typedef enum rf_node_kind {
     RF_NODE_UNSEEN, /* Only its name is known. */

@@ -61,7 +61,7 @@ def test_a_group_gives_the_data_parallel_rank(ds, join_group):
         ("SLURM_PROCID=3 SLURM_NTASKS=4", True),
         ("OMPI_COMM_WORLD_RANK=0 OMPI_COMM_WORLD_SIZE=4", True),
         ("PMI_RANK=1 PMI_SIZE=4", True),
-        ("SLURM_PROCID=0 SLURM_NTASKS=4", False),  # The script that sbatch runs.
+        ("SLURM_PROCID=0 SLURM_NTASKS=4", True),
         ("SLURM_PROCID=0 SLURM_NTASKS=4 SLURM_STEP_NUM_TASKS=1 SLURM_STEP_ID=0", False),
         ("PMI_RANK=1 PMI_SIZE=4 RANK=0 WORLD_SIZE=1", False),
     ],
