@@ -71,13 +71,14 @@ static rf_status locate(rf_file_list *list, const char *folder, const char *path
     if (folder && *path != '/' && !strstr(path, "://") &&
         !(path = rf_path_join(folder, path, &list->arena)))
         return rf_out_of_memory(error);
+    *location = path;
     if (!list->root || !climbs(path))
         RF_TRY(rf_locate(path, &list->arena, location, error));
-    if (list->root &&
-        (climbs(path) || (strcmp(*location, list->root) != 0 && !is_below(*location, list->root))))
-        return rf_fail(error, RF_DENIED, "\"%.200s\" lies outside the readers' root.",
-                       rf_path_last(path));
-    return RF_OK;
+    if (!list->root ||
+        (!climbs(path) && (strcmp(*location, list->root) == 0 || is_below(*location, list->root))))
+        return RF_OK;
+    return rf_fail(error, RF_DENIED, "\"%.200s\" lies outside the readers' root.",
+                   rf_path_last(path));
 }
 
 static const char *show(rf_file_list *list, const char *location)

@@ -175,6 +175,8 @@ static rf_status apply_deletes(const rf_table_file *file, rf_arena *arena, const
 {
     const rf_slice deleted = file->logged ? file->logged->deleted : (rf_slice){0};
     const rf_footer *footer = file->footer;
+    if (!deleted.data)
+        return RF_OK;
     for (int64_t row = footer->rows; row < (int64_t)deleted.size * 8; row++)
         if (is_deleted(deleted, row))
             return rf_fail(error, RF_DAMAGED,

@@ -28,7 +28,7 @@ static rf_status find_columns(const rf_file_list *list, const rf_type *types, kn
     for (size_t i = 0; i < list->count; i++)
         for (int32_t k = 0; k < list->files[i].partition_count; k++)
             RF_TRY(add_column(known, list->files[i].partitions[k].key, NULL, error));
-    for (int32_t i = 0; types && i < types->field_count; i++) {
+    for (int32_t i = 0; types && known->fields && i < types->field_count; i++) {
         const rf_field *given = &types->fields[i];
         const int64_t place = rf_map_find(&known->places, given->name, strlen(given->name));
         if (place >= 0)
