@@ -59,12 +59,30 @@ static bool drop_trailing_zero(rf_decimal *decimal)
     return rest == 0;
 }
 
+static uint64_t hash_integer(uint64_t key, rf_int128 integer)
+{
+    return rf_derive(rf_derive(key, (uint64_t)((rf_uint128)integer >> 64)), (uint64_t)integer);
+}
+
+/* A whole number counts as an integer: pandas writes ids as floats where one of them is null. */
+static uint64_t hash_real(uint64_t key, double real)
+{
+    if (fabs(real) < 0x1p64 && real == trunc(real))
+        return hash_integer(key, (rf_int128)real);
+    uint64_t bits = UINT64_MAX;
+    if (!isnan(real))
+        memcpy(&bits, &real, sizeof bits);
+    return rf_derive(key, bits);
+}
+
 static uint64_t hash_decimal(uint64_t key, rf_decimal decimal)
 {
     while (decimal.scale > 0 && drop_trailing_zero(&decimal))
         ;
+    if (decimal.scale == 0 && !(decimal.limbs[1] | decimal.limbs[2] | decimal.limbs[3]))
+        return hash_integer(key, (decimal.negative ? -1 : 1) * (rf_int128)decimal.limbs[0]);
     key = rf_derive(rf_derive(key, decimal.negative), (uint64_t)decimal.scale);
-    return rf_hash_bytes(key, decimal.limbs, sizeof decimal.limbs);
+    return rf_scramble(rf_hash_bytes(key, decimal.limbs, sizeof decimal.limbs));
 }
 
 /* By value and not by its bytes, since a new file may widen the column's type. */
@@ -89,14 +107,9 @@ static uint64_t hash_row(uint64_t key, const rf_column *column, int64_t row)
     if (value.kind == RF_VALUE_BYTES)
         return rf_scramble(rf_hash_bytes(key, value.bytes, value.size));
     if (value.kind == RF_VALUE_DECIMAL)
-        return rf_scramble(hash_decimal(key, value.decimal));
-    if (value.kind != RF_VALUE_REAL)
-        return rf_derive(rf_derive(key, (uint64_t)((rf_uint128)value.integer >> 64)),
-                         (uint64_t)value.integer);
-    uint64_t bits = isnan(value.real) ? UINT64_MAX : 0;
-    if (value.real < 0 || value.real > 0)
-        memcpy(&bits, &value.real, sizeof bits);
-    return rf_derive(key, bits);
+        return hash_decimal(key, value.decimal);
+    return value.kind == RF_VALUE_REAL ? hash_real(key, value.real)
+                                       : hash_integer(key, value.integer);
 }
 
 /* ---- Masks ---- */

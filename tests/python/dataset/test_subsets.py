@@ -52,6 +52,8 @@ def test_rows_keep_their_side_as_data_is_added_and_moved(logs, write, tmp_path, 
     ("values", "narrow", "wide"),
     [
         ([*range(100), None], pa.uint8(), pa.int64()),
+        ([*range(-50, 50), 2**40, None], pa.int64(), pa.float64()),
+        (range(-50, 50), pa.int32(), pa.decimal128(20, 2)),
         ([*np.arange(100) / 4, float("nan")], pa.float32(), pa.float64()),
         (
             [decimal.Decimal(i) / 2 for i in range(-50, 50)],
