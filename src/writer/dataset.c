@@ -12,6 +12,7 @@
 #include "base/random.h"
 #include "column/take.h"
 #include "dataset/parallel_scan.h"
+#include "io/names.h"
 #include "io/path.h"
 #include "parquet/write/schema_out.h"
 #include "sampler/permutation.h"
@@ -348,15 +349,35 @@ static bool is_same_file(const char *a, const char *b)
                                  one.st_dev == other.st_dev && one.st_ino == other.st_ino);
 }
 
-/* Overwriting would remove the rows before they are read. */
-static rf_status refuse_own_folder(const writing *job, rf_arena *arena, rf_error *error)
+/* Whether `path` lies in the folder, at any depth that opening the folder would reach. */
+static rf_status is_in_folder(const char *path, const char *folder, rf_arena *arena, bool *found,
+                              rf_error *error)
 {
-    for (size_t i = 0; i < rf_dataset_file_count(job->dataset); i++) {
-        const char *path = rf_dataset_file(job->dataset, i);
-        const char *there = rf_path_join(job->folder.shown, rf_path_last(path), arena);
+    *found = false;
+    for (const char *name = path + strlen(path); !*found && name-- > path;) {
+        if (name > path && name[-1] != '/')
+            continue;
+        if (rf_is_hidden(name))
+            break;
+        const char *there = rf_path_join(folder, name, arena);
         if (!there)
             return rf_out_of_memory(error);
-        if (is_same_file(path, there))
+        *found = is_same_file(path, there);
+    }
+    return RF_OK;
+}
+
+/* Overwriting would remove the rows before they are read, and writing beside them doubles them. */
+static rf_status refuse_own_folder(const writing *job, rf_error *error)
+{
+    for (size_t i = 0; i < rf_dataset_file_count(job->dataset); i++) {
+        rf_arena arena = {0};
+        bool found;
+        const rf_status status = is_in_folder(rf_dataset_file(job->dataset, i), job->folder.shown,
+                                              &arena, &found, error);
+        rf_arena_free(&arena);
+        RF_TRY(status);
+        if (found)
             return rf_fail(error, RF_INVALID,
                            "%s: the dataset reads files of this folder. Write to another.",
                            job->folder.shown);
@@ -376,7 +397,7 @@ static rf_status check(const writing *job, rf_arena *arena, rf_error *error)
     RF_TRY(rf_program_check_per_row(rf_dataset_program(job->dataset), "write", error));
     const rf_type *type = rf_dataset_output_type(job->dataset), *storable;
     RF_TRY(rf_storable_type(type, arena, &storable, error));
-    RF_TRY(refuse_own_folder(job, arena, error));
+    RF_TRY(refuse_own_folder(job, error));
     rf_spill *trial = NULL;
     if (job->options->shuffle)
         RF_TRY(rf_spill_open(job->scratch, type, NULL, 0, &trial, error));

@@ -181,6 +181,15 @@ def test_the_input_is_never_overwritten(numbered, tmp_path):
     assert list(ids(written)) == list(range(5))
 
 
+def test_rows_are_not_doubled_beside_their_partitions(numbered, tmp_path):
+    ds = rf.Dataset(numbered(5))
+    ds.write(tmp_path / "days/year=1/day=2")
+    with pytest.raises(rf.Error, match="reads files of this folder"):
+        rf.Dataset(tmp_path / "days").write(tmp_path / "days", shuffle=True, overwrite=True)
+    assert len(rf.Dataset(tmp_path / "days")) == 5
+    assert len(ds.write(tmp_path / "out/_staged").write(tmp_path / "out")) == 5
+
+
 def test_the_command(numbered, tmp_path, capsys):
     folder = numbered(40, 60)
     words = ["write", str(folder), "--shuffle", str(tmp_path / "out"), "--seed=3", "-w", "id > 9"]
