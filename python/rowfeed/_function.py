@@ -121,6 +121,8 @@ class _Call:
             result = self._fn(*self._columns(arguments))
             if isinstance(result, Iterator):
                 result = list(result)
+            elif hasattr(result, "toarray"):  # Sparse, as from scikit-learn's encoders.
+                result = result.toarray()
             if self._map_type is not None and isinstance(result, list):
                 result = self._pyarrow.array(result, self._map_type)
         except MemoryError:

@@ -50,7 +50,7 @@ def with_cause(error: Error) -> Error:
     if not isinstance(cause, StopIteration | SyntaxError | Error):
         with contextlib.suppress(TypeError):  # Some classes are final, or have their own __new__.
             both: Any = type(type(cause).__name__, (FunctionError, type(cause)), {})
-            error = both.__new__(both)
+            error = (OSError if isinstance(cause, OSError) else both).__new__(both)
             vars(error).update(vars(cause))
             error.args = (message,)
     if isinstance(error, OSError):

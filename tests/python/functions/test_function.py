@@ -228,6 +228,17 @@ def test_any_exception_ends_the_iteration_with_an_error(numbered, error):
     assert "row 0 of the file" in "".join(traceback.format_exception_only(caught.value))
 
 
+@pytest.mark.parametrize("error", [FileNotFoundError(2, "gone", "a.flac"), OSError("no image")])
+def test_an_os_error_keeps_its_class(numbered, error):
+    def fail(ids):
+        raise error
+
+    ds = rf.Dataset(numbered(4), {"y": "f(id)"}, functions={"f": rf.Function(fail, "int64")})
+    with pytest.raises(type(error), match="row 0 of the file") as caught:
+        ds[0]
+    assert isinstance(caught.value, rf.Error) and caught.value.errno == error.errno
+
+
 def test_a_failing_row_can_be_skipped(numbered):
     ds = rf.Dataset(numbered(30), {"y": "f(id)"}, functions={"f": rf.Function(refuse_13, "int64")})
     loader = rf.Loader(ds, 10, on_error="skip", max_skipped=1)
@@ -289,6 +300,15 @@ def test_a_scikit_learn_transformer_is_a_step_of_a_preprocessor(write):
     ds = rf.Preprocessor({"z": "standardize(pca(stack(a, b, c)))"}).fit_transform(ds)
     expected = pca.transform(x)
     np.testing.assert_allclose(ds[:].z, expected / expected.std(0), atol=1e-5)
+
+
+def test_a_sparse_result_is_a_matrix(numbered):
+    from sklearn.preprocessing import OneHotEncoder
+
+    encode = OneHotEncoder().fit(np.arange(5)[:, None]).transform
+    functions = {"f": rf.Function(encode, "list<float32, 5>", "numpy")}
+    ds = rf.Dataset(numbered(5), {"y": "f(stack(id))"}, functions=functions)
+    np.testing.assert_array_equal(ds[:].y, np.eye(5))
 
 
 def test_a_function_lives_as_long_as_what_runs_it(numbered):
