@@ -24,7 +24,7 @@ class Model(lightning.LightningModule):
         return self.layer(batch.x.float()[:, None])[:, 0]
 
     def training_step(self, batch):
-        self.seen.append(batch.id.tolist())
+        self.seen.append((batch.id if batch.valid is None else batch.id[batch.valid]).tolist())
         return self(batch).square().mean()
 
     def validation_step(self, batch, batch_idx, dataloader_idx=0):
