@@ -34,7 +34,7 @@ static rf_status find_columns(const rf_file_list *list, const rf_type *types, kn
         if (place >= 0)
             known->fields[place].type = given->type;
     }
-    for (size_t i = 0; i < known->places.count; i++) {
+    for (size_t i = 0; known->fields && i < known->places.count; i++) {
         rf_field *field = &known->fields[i];
         rf_kind kind = RF_NULL;
         if (field->type)
