@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "expr/join.h"
+#include "expr/join_table.h"
 #include "expr/schedule.h"
 
 rf_program *rf_program_retain(const rf_program *program)

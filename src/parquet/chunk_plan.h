@@ -2,7 +2,7 @@
 #ifndef RF_PARQUET_CHUNK_PLAN_H
 #define RF_PARQUET_CHUNK_PLAN_H
 
-#include "parquet/chunk_reader.h"
+#include "parquet/chunk_state.h"
 #include "parquet/page_input.h"
 
 enum { RF_LEAST_LONG_ENTRY = 512 }; /* Of a dictionary that is read a stretch at a time. */
@@ -67,5 +67,9 @@ bool rf_chunk_has_long_pages(const rf_chunk_reader *reader);
 /* Where to search for the page of `row` in a store, or 0 if a walk from `before` fetches less. */
 int64_t rf_chunk_search_start(const rf_chunk_reader *reader, rf_page_location before,
                               rf_page_location after, int64_t row);
+
+/* As rf_cursor_plan. */
+void rf_chunk_reader_plan(rf_chunk_reader *reader, int64_t first, int64_t count, bool remote,
+                          rf_want_function want, void *context);
 
 #endif

@@ -5,6 +5,7 @@
 #include <assert.h>
 
 #include "base/math.h"
+#include "parquet/chunk_plan.h"
 #include "parquet/chunk_reader.h"
 
 /* On average. A few bytes of runs can claim billions, and a row is never read in part. */

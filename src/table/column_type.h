@@ -2,7 +2,7 @@
 #ifndef RF_TABLE_COLUMN_TYPE_H
 #define RF_TABLE_COLUMN_TYPE_H
 
-#include "table/catalog.h"
+#include "table/placement.h"
 
 /* Fills `field`, whose type is the user's or NULL, and settles the column's placements.
  * Disagreement is no failure: it makes the type RF_UNREADABLE. */

@@ -3,27 +3,7 @@
 #define RF_TABLE_FILE_LIST_H
 
 #include "expr/program.h"
-#include "io/listing.h"
-#include "table/manifest.h"
-
-typedef struct rf_table_file {
-    rf_entry entry; /* A manifest's file has no version until rf_file_list_examine. */
-    const rf_partition *partitions;
-    int32_t partition_count;
-    const rf_manifest_file *logged; /* Or NULL. */
-    bool ruled_out;                 /* Its partitions or bounds show that `where` keeps no row. */
-    struct rf_footer *footer;       /* For whoever reads the file to set and to close. */
-    bool is_empty;                  /* Likewise. Such a file has no say in types. */
-} rf_table_file;
-
-/* All zeros is empty. */
-typedef struct rf_file_list {
-    rf_table_file *files; /* Sorted bytewise by location. */
-    size_t count;
-    const rf_manifest *manifest; /* Or NULL. */
-    const char *root;            /* The location outside which nothing is reached, or NULL. */
-    rf_arena arena;
-} rf_file_list;
+#include "table/table_file.h"
 
 /* The files that `options` name. `known`, if not NULL, is what an earlier call found, and stands in
  * for looking. */

@@ -2,7 +2,7 @@
 #ifndef RF_TABLE_SPLITS_H
 #define RF_TABLE_SPLITS_H
 
-#include "table/file_list.h"
+#include "table/table_file.h"
 
 typedef struct rf_split_name {
     char text[64]; /* "" for none. */

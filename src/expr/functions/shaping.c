@@ -6,7 +6,7 @@
 #include "column/cast.h"
 #include "column/numbers.h"
 #include "column/take.h"
-#include "expr/join.h"
+#include "expr/join_table.h"
 
 static const struct {
     const char *name;
