@@ -1,4 +1,22 @@
-/* A table's files and columns as its log gives them. docs/c-library.md describes the JSON. */
+/* A table's files and columns as its log gives them. rf_dataset_options.manifest is this JSON:
+ *
+ *   {"folder": "/data/events", "version": "12",
+ *    "columns": [{"name": "user", "format": "l", "id": 1},
+ *                {"name": "day", "format": "tdD", "stored_as": []}],
+ *    "files": [{"path": "a.parquet", "partition": {"day": "2031-01-31"},
+ *               "bounds": {"user": ["7", "9"]}, "deleted": "Ag=="}]}
+ *
+ * folder, path       A file's path is relative to the folder, or else absolute.
+ * version            Optional. An integer, as text, which states name.
+ * columns            Optional; without it the files decide. Each has a `name`, an Arrow `format`
+ *                    and, if it is nested, `children`. A partition key without a format is typed
+ *                    by its values.
+ * id, stored_as      A field is found by its id in files that have ids, and otherwise by these
+ *                    names. The default is its own name.
+ * default, required  The value in a file that lacks the column, and whether it has no nulls.
+ * partition, bounds  Values, and least and greatest values, as text or null. Bytes are
+ *                    {"base64": "..."}.
+ * deleted            Base64 of a bit for each row, lowest bit first. */
 #ifndef RF_TABLE_MANIFEST_H
 #define RF_TABLE_MANIFEST_H
 

@@ -3,6 +3,21 @@
 A ticket names a dataset by its recipe, and what is wanted of it. Parts that can be large (tables,
 fitted preprocessors, the list of files) are attachments: the ticket has their SHA-256, and a reader
 that lacks one asks for it.
+
+Any Flight client may send a ticket, as JSON of at most 1 MiB, with its token in the header
+`authorization: Bearer <token>`. `list_flights` gives each folder or file directly in the root that
+opens as a dataset, and `get_flight_info` takes any path below the root. A ticket's main fields:
+
+    version: 1.
+    paths, where, limit_files, missing: As for `Dataset`.
+    columns: Pairs of a name and an expression, or null for the column of that name.
+    tables: From name to the SHA-256 of a one-column Arrow stream, of up to 512 MiB, that was sent
+        with the action `attach`.
+    steps: Up to 64 further {columns, where, tables} or {preprocessor}, which is an attachment.
+    stretch: A run of one epoch's order: the fields of `rf_stretch` in the C header.
+    rows: Up to 32,768 row numbers. With neither this nor `stretch`, every row is sent, in order.
+    files: An attachment: the list of files from the action `open`. Other files are left out.
+    digest: From the action `open`. The reader refuses the ticket if its files now differ.
 """
 
 from __future__ import annotations

@@ -1,13 +1,10 @@
 """The next-item recipe against a loop in Python, and random transforms across a resume."""
 
-import re
-
 import numpy as np
 import pyarrow as pa
 import pytest
 
 import rowfeed as rf
-from paths import ROOT
 from random_columns import number_lists
 from rowfeed.recipes import next_item
 
@@ -72,14 +69,28 @@ def test_bad_options_are_named(options):
         next_item(**{"items": "items", "length": 5} | options)
 
 
-def test_the_manuals_random_transform_resumes_identically(write):
-    page = (ROOT / "docs/expressions.md").read_text()
-    names = {"np": np}
-    exec(re.search(r"^LENGTH, .*?^    }$", page, re.DOTALL | re.MULTILINE)[0], names)
+LENGTH, NEGATIVES, ITEMS = 3, 4, 1000
+
+def sample(batch):
+    random, items = np.random.default_rng(batch.seed), batch["items"]
+    target = random.integers(1, items.lengths)  # Any item but a row's first.
+    places = target[:, None] + np.arange(-LENGTH, 0)  # The items before it, padded on the left.
+    starts, mask = items.offsets[:-1], places >= 0
+    label = items.values[starts + target]
+    others = random.integers(0, ITEMS - 1, (batch.num_rows, NEGATIVES))
+    return {
+        "input": np.where(mask, items.values[starts[:, None] + places.clip(0)], 0),
+        "mask": mask,
+        "label": label,
+        "negatives": others + (others >= label[:, None]),  # Uniform over all but the label.
+    }
+
+
+def test_a_random_transform_resumes_identically(write):
     ds = rf.Dataset(write({"items": [10 * n + np.arange(2 + n % 8) for n in range(60)]}))
 
     def loader(rank):
-        options = {"shuffle": True, "epochs": 2, "transform": names["sample"]}
+        options = {"shuffle": True, "epochs": 2, "transform": sample}
         return rf.Loader(ds, 10, rank=rank, world_size=2, **options)
 
     first = loader(1)
