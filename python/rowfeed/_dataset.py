@@ -62,6 +62,20 @@ _FRAME_ROWS = 16384
 class Dataset(Watched):
     """An immutable list of rows: files sorted bytewise by path, rows in file order.
 
+        ds = Dataset("logs/", {"label": "label", "age": "fill_null(age, 0)"}, where="day >= 7")
+
+    Opening lists the files, reads their footers and evaluates `where`, so `len(ds)` is exact. Give
+    the dataset to a `Loader` for batches, or index it for rows.
+
+    In a folder, files count if they end in .parquet, .parq or .pq, are named like a task's output
+    ("part-00000"), or have an unknown extension and begin as Parquet does. A file that is named
+    twice counts once, and a path that matches nothing is an error. Partition values that would
+    collide as integers, such as 007 and 07, stay strings, and a stored column wins over a folder of
+    its name.
+
+    Files without rows, and files in which a column is all null, cause no conflict of types. A name
+    that a file lacks matches one that differs only in case, unless `missing` is "null".
+
     Args:
         paths: A file, folder, glob or URL; several joined by commas; or a list of these.
             `key=value` folders become columns. Or a Delta Lake or Iceberg table: its folder, or
@@ -157,7 +171,13 @@ class Dataset(Watched):
 
     @classmethod
     def from_arrow(cls, data: Any) -> Dataset:
-        """A dataset in memory, over a pyarrow Table, a pandas or polars frame, or the like."""
+        """A dataset in memory, over a pyarrow Table, a pandas or polars frame, or the like.
+
+        `data` is anything with `__arrow_c_stream__`, and is read to its end. Numbers and the bytes
+        of strings are shared with it, so do not change it afterwards. Dictionaries and views become
+        plain values. Unions, intervals and repeated column names are refused. A pandas index other
+        than a range becomes a column. A pickle of the dataset holds its rows.
+        """
         if not hasattr(data, "__arrow_c_stream__"):
             raise InvalidTypeError(
                 "from_arrow needs an object with __arrow_c_stream__, such as a pyarrow Table or "
@@ -215,7 +235,14 @@ class Dataset(Watched):
         tables: Mapping[str, Any] | None = None,
         functions: Mapping[str, Function] | None = None,
     ) -> Dataset:
-        """A dataset of these columns or expressions, over this one's output."""
+        """A dataset of these columns or expressions, over this one's output.
+
+            ds.select(["label", "age"])
+            ds.select({"label": "label", "age": "log1p(age)"})
+
+        A list has plain column names; expressions need a dict. Other columns are left out. `tables`
+        and `functions` are as for `Dataset`.
+        """
         return self._then(to_query(columns, None, tables, functions))
 
     def where(
@@ -225,7 +252,13 @@ class Dataset(Watched):
         tables: Mapping[str, Any] | None = None,
         functions: Mapping[str, Function] | None = None,
     ) -> Dataset:
-        """A dataset of the rows for which `expression`, over this one's output, is true."""
+        """A dataset of the rows for which `expression`, over this one's output, is true.
+
+            ds.where("age >= 18 and country in ('DE', 'FR')")
+
+        It is evaluated now, once, and null counts as false. It takes the forms that `Dataset`'s
+        `where` does. To filter with Python, call a `Function`.
+        """
         return self._then(to_query(None, expression, tables, functions))
 
     def join(self, other: Any, on: str, key: str | None = None, into: str | None = None) -> Dataset:
@@ -244,7 +277,17 @@ class Dataset(Watched):
         return self._then(Join(other, on, key, into))
 
     def cache(self, folder: PathLike) -> Dataset:
-        """The same rows, decoded once into a file under `folder` that all processes map."""
+        """The same rows, decoded once into a file under `folder` that all processes map.
+
+        `folder` must be local or mounted. The file holds the outputs uncompressed, and is named by
+        a key that covers the files, the expressions, the tables, the filter and rowfeed's version.
+        One process builds it while the others wait. A good cache is opened without writing
+        anything, and a damaged one is built again. Checksums are verified at opening, unless the
+        file is over 1 GiB and has its original modification time. Old caches are never removed.
+
+        A loader gives the same batches over a dataset and its cache. But if the outputs are more
+        than twice as wide as their source columns, that needs `window` in rows, or a loaded state.
+        """
         path = local_folder(to_path("The cache's folder", folder))
         if "://" in path:
             raise InvalidError("A cache is memory-mapped, so its folder must be local, not a URL.")
@@ -273,7 +316,10 @@ class Dataset(Watched):
         return self._then(Sample(fraction_of(fraction), *key_and_seed(by, seed)))
 
     def with_format(self, format: Literal["numpy", "torch", "python"] | None) -> Dataset:
-        """The same dataset, whose `ds[i]` and iteration give rows in this format."""
+        """The same dataset, whose `ds[i]` and iteration give rows in this format.
+
+        "python" gives plain values, as Hugging Face's collators expect, and "torch" gives tensors.
+        """
         result = Dataset.__new__(Dataset)
         vars(result).update(vars(self), _handle=self._handle)
         result._format = choice("format", format or "numpy", ("numpy", "torch", "python"))
@@ -352,7 +398,12 @@ class Dataset(Watched):
             yield from self.__getitems__(np.arange(start, min(start + _ITERATED_ROWS, rows)))
 
     def take(self, indices: Any, format: Format = "numpy") -> Any:
-        """A batch of these rows, in the order asked. A negative index counts from the end."""
+        """A batch of these rows, in the order asked. A negative index counts from the end.
+
+        Indices may repeat. Each page that is needed is decoded once, so one call for many rows is
+        far cheaper than a call for each. After a read within one row group, the dataset keeps up to
+        128 MiB of its pages, which makes neighbouring rows cheap.
+        """
         rows = self._row_numbers(indices)
         if self._remote is not None:
             return Dataset.from_arrow(self._remote.take(rows))._whole(format)
@@ -363,7 +414,13 @@ class Dataset(Watched):
             return self._handle.take(rows, self._builders[format], progress=progress)
 
     def find(self, column: str, values: Any) -> Any:
-        """For each value, the first row where `column` has it. An absent one is a KeyError."""
+        """For each value, the first row where `column` has it. An absent one is a KeyError.
+
+        One value that is not in a list gives one int. Numbers are compared by value, strings
+        bytewise, and a time may be given in any unit or as text. NaN finds NaN, and a null is never
+        found. The first search of a column decodes it and builds a hash table, which both stay in
+        memory.
+        """
         column = _column_name(column)
         if getattr(values, "ndim", None) == 0:
             values = to_numpy(values)[()]

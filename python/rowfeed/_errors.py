@@ -9,7 +9,13 @@ from typing import Any, ClassVar, cast
 
 
 class Error(Exception):
-    """The base of all that rowfeed raises about data or options."""
+    """The base of all that rowfeed raises about data or options.
+
+    Each is also a built-in error. A bad option, expression or state is a ValueError; an unknown
+    column a KeyError and a ValueError; a damaged file a ValueError and an OSError; and a missing
+    package an ImportError. An error that crosses an Arrow stream, as in `pyarrow.table(ds)`, keeps
+    its text but takes the consumer's type.
+    """
 
     status: ClassVar[int] = 12  # The rf_status that C sees when a callback raises this.
 

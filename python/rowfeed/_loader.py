@@ -45,6 +45,11 @@ class Loader(Watched):
     An iteration starts, at its first `next()`, from the loader's mark. Only `set_epoch`,
     `load_state_dict`, `skip`, `set_weights` and finishing an epoch move the mark.
 
+        loader = Loader(ds, global_batch_size=1024, shuffle=True, format="torch")
+        for epoch in range(10):
+            for batch in loader:
+                ...
+
     Args:
         ds: The rows.
         batch_size: Rows a batch on this rank.
@@ -248,7 +253,12 @@ class Loader(Watched):
         return self._checked_handle().stream()
 
     def stats(self) -> dict[str, Any]:
-        """Totals over all iterations. The stages' seconds are summed over threads."""
+        """Totals over all iterations. The stages' seconds are summed over threads.
+
+        The keys are `rows`, `batches`, `bytes_read`, `skipped_rows`, `wait_seconds`, which the
+        consumer spent waiting, and `stage_seconds`, a dict of `read`, `decode`, `shuffle`,
+        `compute` and `transform`.
+        """
         info = self._engine_loader.describe()
         stages = {stage: info[f"{stage}_seconds"] for stage in _STAGES}
         return {

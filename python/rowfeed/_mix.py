@@ -21,6 +21,8 @@ class Mix(Watched):
     After any step, each source's count is within a few rows of its share. Each source cycles
     through epochs of its own. Under a `batching`, weights and `rows` count what batch sizes do.
 
+        Mix({"web": web, "code": code}, weights={"web": 3, "code": 1})
+
     Args:
         sources: The datasets by name.
         weights: A number for each name. Default: each source's size.

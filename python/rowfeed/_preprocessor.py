@@ -53,7 +53,16 @@ class Preprocessor:
         return self._json is not None
 
     def fit(self, ds: Dataset, *, threads: int | None = None) -> Preprocessor:
-        """Learns from every row of `ds`, forgets an earlier fit, and returns itself."""
+        """Learns from every row of `ds`, forgets an earlier fit, and returns itself.
+
+        After an error or Ctrl-C, the earlier fit stays. A divisor of zero counts as 1, and a column
+        with no values gets center 0, scale 1 and an empty vocabulary. A dataset without rows is an
+        error, and so is an infinite center or scale.
+
+        `min_count` and `max_size` choose from up to 134,217,728 distinct values. `quantile_bins`
+        makes up to 4,096 bins. A matrix may have 65,536 columns, or 1,024 for `robust` and for
+        imputing the median or the most frequent value.
+        """
         count = 0 if threads is None else integer("threads", threads, 1, INT32_MAX)
         self._json = _dataset(ds, "fit")._fit_preprocessor(self._columns, count)
         self._fitted_by_ingest = False
@@ -79,7 +88,12 @@ class Preprocessor:
         return list(json.loads(values, object_hook=lambda value: bytes.fromhex(value["hex"])))
 
     def to_json(self) -> str:
-        """The expressions and all that they learned."""
+        """The expressions and all that they learned.
+
+        For each column it has the `name`, the `expression` as given, and the `fitted` one, such as
+        "encode(city, values=['Lima', 'Oslo'])". That is an ordinary expression, which works in any
+        dataset. Edited JSON is refused. `tables` and functions are not saved.
+        """
         if self._json is None:
             raise InvalidError(
                 "The preprocessor is not fitted. Call fit(ds) first, or load a fitted one with "

@@ -25,6 +25,10 @@ class Writer:
     The part appears on a clean close, and `_SUCCESS` once every rank of the run has closed.
     Leaving a `with` block by an exception discards the part.
 
+        with Writer("scores/") as writer:
+            for batch in loader:
+                writer.write({"id": batch.id, "score": model(batch)}, valid=batch.valid)
+
     Args:
         folder: A local folder or an fsspec URL. It is made if need be.
         rank, world_size: Both or neither. Default: torch.distributed's, else the environment's.
@@ -75,6 +79,12 @@ class Writer:
         """Appends a batch, Arrow data, or a dict of arrays, tensors, `Jagged`s and lists.
 
         Rows that are false in `valid` are left out. It defaults to the batch's own.
+
+        Masked entries, NaT and None are null, and NaN stays NaN. Times in seconds are stored in
+        milliseconds. A pandas index is written only if it has a name. The first batch with rows
+        fixes the schema, but a list of only None or empty lists takes its type from other batches.
+        One value may take 1 GiB. Unions, structs without fields and decimals with a negative scale
+        are refused.
         """
         if self._handle is None:
             raise InvalidError("The writer is closed.")

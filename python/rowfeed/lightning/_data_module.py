@@ -40,6 +40,13 @@ class DataModule(Watched, LightningDataModule):
 
     Checkpoints hold the position in `train` and the fitted preprocessor.
 
+    A resumed run repeats a step that an exception met or that was only partly accumulated. A
+    `Chain` that had ended takes its new links as the rest of that epoch. `limit_train_batches`
+    takes the start of each epoch's order or, with `epochs=None`, consecutive stretches of one
+    endless order. `overfit_batches` turns `shuffle` off. A callback changes a mix's weights with
+    `trainer.train_dataloader.set_weights`. Under "ddp_spawn" each stage works on a copy of the
+    module, so a later stage fits the preprocessor again unless it gets `ckpt_path`.
+
     Args:
         train, val, test, predict: Each a path, a `Dataset`, a `Mix` or a `Chain`. `val` and `test`
             may be a list or a dict of several.

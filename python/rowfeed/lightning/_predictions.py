@@ -90,6 +90,10 @@ class PredictionWriter(Callback):
     A dict gives its columns. A tensor is the column "prediction", and a tuple of them
     "prediction_0", "prediction_1" and so on. Repeated rows are left out.
 
+    Under a `DataModule`, input columns are written as they were read and preprocessed, whatever a
+    `transform` or the trainer's precision makes of them. From another loader they are written as
+    the batch has them.
+
     Args:
         folder: A local folder or an fsspec URL. Several loaders get the folders 0, 1, ... in it.
         columns: Input columns to write before the outputs.

@@ -22,6 +22,11 @@ def to_device(loader: Iterable[Any], device: torch.device | str | int) -> Device
 
     The batches that are held ahead do not count in a `Loader`'s state. Any other iterable of
     batches, such as a DataLoader, will do too, but then there is no state.
+
+    Tensors are moved inside batches, dicts, lists and tuples, and so are objects with a `to`
+    method. Those are copied ahead only if they have `record_stream` too. Batches that are held
+    ahead do not count in the state. A `DataLoader` can be wrapped as well, but then `state_dict()`
+    is an error.
     """
     if not isinstance(loader, Iterable):
         raise InvalidTypeError(f"to_device needs a Loader, not {type(loader).__name__}.")

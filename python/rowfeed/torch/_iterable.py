@@ -25,6 +25,11 @@ class IterableDataset(Watched, torch.utils.data.IterableDataset[Any]):
 
     Workers are for a `transform` that needs several cores. With them, the position is saved and
     loaded through torchdata's `StatefulDataLoader`.
+
+    With shards, workers take the loader's batches in turn and keep their order. Without, each
+    decodes one run, so the order is another. Spawned workers need a `transform` that pickles. A
+    state from after a pass's last batch resumes to an empty rest of that pass, or to the next epoch
+    if you then call `set_epoch`.
     """
 
     _parent_rank: Rank | None = None  # For a spawned worker, which has no process group.

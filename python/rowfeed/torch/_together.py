@@ -37,6 +37,10 @@ def open_together(
     Every rank of `group` (default: all) must call it with the same arguments. An error on one is
     raised on all. If files come or go meanwhile, all get the first rank's listing, or its version
     of a table. Without a process group it is just `rf.Dataset(...)`.
+
+    Every rank of `group` must call it, and an error on one is raised on all. If the data changes
+    meanwhile, all take the first rank's listing. With NCCL, call `torch.cuda.set_device` first.
+    Without a process group it is `rf.Dataset`.
     """
     group = None if group is None else process_group(group)
     rank, ranks = rank_in(group)
@@ -80,6 +84,8 @@ def measure_together(loader: Loader, group: Any = None) -> Loader:
     Every rank of `group` (default: all) must call it, with a loader over the same data, before that
     loader's first `len`, `next` or state. An error on one is raised on all. Without a batching or a
     process group it does nothing.
+
+    Every rank must call it, before the loader's first `len`, `next` or state.
     """
     if not isinstance(loader, Loader):
         raise InvalidTypeError(f"measure_together needs a Loader, not {type(loader).__name__}.")

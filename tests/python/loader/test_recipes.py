@@ -71,6 +71,7 @@ def test_bad_options_are_named(options):
 
 LENGTH, NEGATIVES, ITEMS = 3, 4, 1000
 
+
 def sample(batch):
     random, items = np.random.default_rng(batch.seed), batch["items"]
     target = random.integers(1, items.lengths)  # Any item but a row's first.
