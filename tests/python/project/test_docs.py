@@ -66,3 +66,9 @@ def test_links_lead_somewhere(page):
 
 def test_readme_lists_every_page():
     assert {str(page.relative_to(ROOT)) for page in PAGES[1:]} <= set(links_of(PAGES[0]))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_block_that_does_not_run_says_why(page):
+    for _, note in blocks_of(page):
+        assert not note or re.fullmatch(r"run by torchrun|not run: .+", note), note
