@@ -8,7 +8,7 @@ from rowfeed.cli._output import counted, show, show_json
 
 EXAMPLES = [
     "write logs/ shuffled/ --shuffle",
-    "write logs/ s3://logs/clicked/ --where 'label = 1' --shuffle --memory 8GiB --scratch /mnt/ssd",
+    "write logs/ clicked/ --where 'label = 1' --shuffle --memory 8GiB --scratch .",
 ]
 
 _OPTIONS = ("shuffle", "seed", "memory", "scratch", "threads", "compression", "overwrite")

@@ -97,6 +97,7 @@ def test_the_commands_in_the_manual_and_the_help_work(cli, write, tmp_path, monk
     commands = [shlex.split(line, comments=True) for line in lines]
     runnable = [words for words in commands if getattr(_parse(words), "paths", []) == ["logs/"]]
     assert len(runnable) >= 10
+    assert not any("://" in word for words in runnable for word in words)  # No real stores.
     for words in runnable:
         assert cli(*words)
 
