@@ -45,6 +45,11 @@ def record_batches(columns: Any) -> Iterator[Array]:
         yield array_from_capsules(*columns.__arrow_c_array__())
     elif hasattr(columns, "__arrow_c_stream__"):
         yield from ArrayReader(stream_of(columns))
+    elif isinstance(columns, list):
+        raise InvalidTypeError(
+            "Expected a batch, a dict of columns or Arrow data, not a list. For a list of rows, as "
+            'format="python" gives, write pyarrow.Table.from_pylist(rows) with valid=batch.valid.'
+        )
     else:
         raise InvalidTypeError(
             f"Expected a batch, a dict of columns or Arrow data, not {type(columns).__name__}."

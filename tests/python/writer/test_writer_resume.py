@@ -237,6 +237,16 @@ def test_misuse_is_refused(ds, tmp_path):
         writer.write(next(iter(loader)))
 
 
+def test_python_rows_are_refused_with_a_remedy(ds, tmp_path):
+    loader = rf.Loader(ds, 5, format="python")
+    with rf.Writer(tmp_path / "out", resume=loader) as writer:
+        for rows in loader:
+            with pytest.raises(rf.Error, match="from_pylist"):
+                writer.write(rows)
+            writer.write(pa.Table.from_pylist(rows), valid=rows.valid)
+    assert len(rf.Dataset(tmp_path / "out")) == len(ds)
+
+
 def test_the_schema_holds_across_commits(ds, tmp_path):
     loader = rf.Loader(ds, 5)
     batches = iter(loader)
