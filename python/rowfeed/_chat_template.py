@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import copy
 import datetime
+import itertools
 import json
 import os
 import re
@@ -74,7 +75,7 @@ class _ApplyTemplate:
 
     def __call__(self, chats: list[Any], tools: list[Any] | None = None) -> list[Any]:
         return [
-            None if chat is None else self._encode(_messages(chat), _parsed(offered) or None)
+            None if chat is None else self._encode(_messages(chat), _tools(offered))
             for chat, offered in zip(chats, tools or [None] * len(chats), strict=True)
         ]
 
@@ -119,7 +120,11 @@ class _ApplyTemplate:
         marked = [*messages[:turn], {"role": "assistant", "content": _STAND_IN}]
         head, found, tail = self._render(marked + messages[turn + 1 :], tools).partition(_STAND_IN)
         start = len(os.path.commonprefix([head, text]))  # noqa: RUF071
-        if not found or not text[start:].endswith(tail):
+        # Some templates show a tool's reply only within the turn that called for it.
+        replies = itertools.takewhile(lambda one: one["role"] == "tool", messages[turn + 1 :])
+        texts = [str(reply.get("content", "")).strip() for reply in replies]
+        holds_reply = any(one in text[start:] and one not in tail for one in texts)
+        if not found or not text[start:].endswith(tail) or holds_reply:
             raise ValueError(
                 f"the chat template does not show where message {turn} lies; mark the assistant's "
                 "turns in it with {% generation %} and {% endgeneration %}"
@@ -130,8 +135,11 @@ class _ApplyTemplate:
 
 
 def _parsed(value: Any) -> Any:
-    """Data sets often keep as JSON what differs from row to row."""
-    return json.loads(value or "null") if isinstance(value, str) else _without_nulls(value)
+    """Data sets often keep as JSON what differs from row to row: a whole list, or each item."""
+    if isinstance(value, list):
+        return list(map(_parsed, value))
+    is_json = isinstance(value, str) and value.lstrip()[:1] in ("[", "{")
+    return json.loads(value) if is_json else _without_nulls(value)
 
 
 def _without_nulls(value: Any) -> Any:
@@ -141,8 +149,13 @@ def _without_nulls(value: Any) -> Any:
     return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
+def _tools(offered: Any) -> Any:
+    tools = json.loads(offered or "null") if isinstance(offered, str) else _parsed(offered)
+    return tools or None
+
+
 def _messages(chat: Any) -> list[Message]:
-    messages = _parsed(chat) if not isinstance(chat, str) or chat.lstrip()[:1] == "[" else chat
+    messages = _parsed(chat)
     if not isinstance(messages, list) or not all(
         isinstance(message, dict) and "role" in message for message in messages
     ):

@@ -114,3 +114,31 @@ def test_tools_and_fields_that_only_some_messages_have(smol):
     t.chat_template = None
     with pytest.raises(rf.Error, match="has no chat template"):
         rf.chat_template(t)
+
+
+def test_each_message_and_tool_may_be_json(smol):
+    t = with_template(smol, TURN % "{{ m.content }}{{ tools[0].name }}")
+    tools = [{"name": "!"}]
+    table = pa.table(
+        {
+            name: pa.array([list(map(json.dumps, items))]).cast(pa.list_(pa.json_()))
+            for name, items in {"messages": CHAT, "tools": tools}.items()
+        }
+    )
+    functions = {"chat": rf.chat_template(t)}
+    ds = rf.Dataset.from_arrow(table).select({"c": "chat(messages, tools)"}, functions=functions)
+    theirs = t.apply_chat_template(CHAT, tools=tools, return_dict=True)
+    assert ds.take([0], "python")[0]["c"]["input_ids"] == theirs["input_ids"]
+
+
+def test_a_reply_that_is_folded_into_the_calling_turn_is_not_learned(smol):
+    turn = TURN % "{{ m.content }}{{ m.call ~ loop.nextitem.content if 'call' in m }}"
+    t = with_template(smol, "{% if m.role != 'tool' %}" + turn + "{% endif %}")
+    t.chat_template = t.chat_template.replace("'call' in m", "'call' in m and not loop.last")
+    chat = [
+        {"role": "user", "content": "Weather?", "call": None},
+        {"role": "assistant", "content": "", "call": "look()"},
+        {"role": "tool", "content": "Rain", "call": None},
+    ]
+    with pytest.raises(rf.Error, match="does not show where message 1 lies"):
+        encode(rf.chat_template(t), chat)
