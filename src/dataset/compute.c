@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "base/random.h"
-#include "column/cast.h"
 #include "column/dense.h"
 #include "column/take.h"
+#include "table/projection.h"
 
 typedef struct computing {
     const rf_computation *computation;
@@ -89,8 +89,8 @@ static rf_status conform(const rf_computation *computation, const rf_provenance 
                          rf_column *outputs, rf_error *error)
 {
     if (computation->type) {
-        rf_column cast;
-        const rf_status status = rf_cast(outputs, computation->type, &cast, error);
+        rf_column cast = {0};
+        const rf_status status = rf_cast_stored(outputs, computation->type, &cast, error);
         rf_column_free(outputs);
         *outputs = cast;
         RF_TRY(status);

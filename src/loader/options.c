@@ -140,14 +140,14 @@ rf_status rf_admit_columns(const char *first, const char *name, const rf_type *c
                            rf_arena *arena, const rf_type **type, rf_error *error)
 {
     const rf_type *known = *type;
-    RF_TRY(rf_unify_types(known, columns, false, arena, type, error));
+    RF_TRY(rf_unify_types(known, columns, RF_UNIFY_FLOATS, arena, type, error));
     for (int32_t i = 0; !*type && i < known->field_count; i++) {
         const rf_field *field = &known->fields[i];
         const int32_t found = rf_type_find(columns, field->name);
         if (found < 0)
             return refuse_missing(field->name, first, name, error);
         const rf_type *other = columns->fields[found].type, *both;
-        RF_TRY(rf_unify_types(field->type, other, false, arena, &both, error));
+        RF_TRY(rf_unify_types(field->type, other, RF_UNIFY_FLOATS, arena, &both, error));
         if (!both)
             return rf_fail(error, RF_INVALID,
                            "the schemas must agree, but column \"%s\" is %s in source \"%s\" and "

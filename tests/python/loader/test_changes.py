@@ -187,3 +187,13 @@ def test_a_row_that_cannot_be_computed_becomes_a_marked_repeat():
     with pytest.warns(rf.RowfeedWarning, match="oops"):
         (batch,) = loader
     assert (batch.x.tolist(), batch.valid.tolist()) == ([1, 2, 4, 1], [True, True, True, False])
+
+
+def test_a_mix_of_integers_and_floats_refuses_only_what_would_be_rounded():
+    def mix_with(integer):
+        tables = {"integers": pa.table({"x": [integer]}), "floats": pa.table({"x": [0.5]})}
+        return rf.Mix({name: rf.Dataset.from_arrow(table) for name, table in tables.items()})
+
+    assert [sorted(batch.x) for batch in rf.Loader(mix_with(3), 2)] == [[0.5, 3]]
+    with pytest.raises(rf.Error, match=str(2**53 + 1)):
+        list(rf.Loader(mix_with(2**53 + 1), 2))

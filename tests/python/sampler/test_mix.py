@@ -144,7 +144,7 @@ def test_bad_weights_are_refused(sources, weights, message):
 def test_schemas_must_agree(sources):
     parts = sources(5, 5)
     with pytest.raises(rf.Error, match=r"s1.*id|id.*s1"):
-        rf.Mix(parts | {"s1": parts["s1"].select({"source": "source", "id": "id / 2"})})
+        rf.Mix(parts | {"s1": parts["s1"].select({"source": "source", "id": "cast(id as string)"})})
 
 
 def test_a_state_with_other_weights_is_refused(sources):
