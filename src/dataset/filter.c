@@ -156,7 +156,8 @@ static rf_status test_rows(const evaluation *job, workspace *tester, rf_rows row
     merge_bits(job->masks[rows.block].bits, first, keep, rows.count);
 
     tester->row_bytes = rf_max(rf_column_bytes(inputs) / rows.count, 1);
-    const int64_t fitting = STEP_BYTES / tester->row_bytes;
+    const int64_t fitting = rf_min(STEP_BYTES / tester->row_bytes,
+                                   rf_program_fitting_rows(job->dataset->program, STEP_BYTES));
     tester->step_rows = rf_clamp(fitting, 1, rf_min(job->max_step_rows, 4 * tester->step_rows));
     return RF_OK;
 }

@@ -132,6 +132,26 @@ static rf_status deliver(const scan_pass *pass, int64_t first, rf_column *source
                           pass->context, error);
 }
 
+/* A function may make far more of a row than was read, as audio from a path. */
+static rf_status deliver_in_slices(const scan_pass *pass, int64_t first, rf_column *sources,
+                                   rf_error *error)
+{
+    const rf_program *program = rf_dataset_program(pass->dataset);
+    const bool computes = pass->options.outputs || pass->options.will_compute;
+    if (!computes || rf_program_fitting_rows(program, pass->chunk_bytes) >= sources->length)
+        return deliver(pass, first, sources, error);
+    rf_status status = RF_OK;
+    for (int64_t done = 0, count; status == RF_OK && done < sources->length; done += count) {
+        count = rf_min(sources->length - done, rf_program_fitting_rows(program, pass->chunk_bytes));
+        rf_column slice = {0};
+        status = rf_column_slice(sources, done, count, &slice, error);
+        if (status == RF_OK)
+            status = deliver(pass, first + done, &slice, error);
+        rf_column_free(&slice);
+    }
+    return status;
+}
+
 static rf_status read_morsel(void *context, int64_t morsel, int worker, rf_error *error)
 {
     (void)worker;
@@ -145,7 +165,7 @@ static rf_status read_morsel(void *context, int64_t morsel, int worker, rf_error
         int64_t count;
         status = read_or_skip(pass, scan, row, end, &sources, &count, error);
         if (status == RF_OK && sources.length > 0)
-            status = deliver(pass, row, &sources, error);
+            status = deliver_in_slices(pass, row, &sources, error);
         rf_column_free(&sources);
         pass->rows_done += count;
         row += count;

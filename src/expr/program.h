@@ -59,6 +59,9 @@ bool rf_program_draws(const rf_program *program);
 /* Whether a row costs microseconds or more, as with users' functions and images, so that a few
  * rows are worth a task of their own. */
 bool rf_program_is_expensive(const rf_program *program);
+/* How many rows to run next, for the results of expensive calls to take about `bytes`. Only running
+ * a user's function shows how large they are, so this starts small and varies with timing. */
+int64_t rf_program_fitting_rows(const rf_program *program, int64_t bytes);
 /* The fingerprint for this process alone. It also tells apart users' functions with one key. */
 uint64_t rf_program_local_key(const rf_program *program);
 /* Whether its fingerprint means the same in another process, so that results may be stored. */

@@ -15,6 +15,7 @@ typedef struct frame {
     const uint64_t *draw_keys;
     rf_column *results;
     const rf_column **args;
+    int64_t result_bytes; /* Of the expensive calls. */
 } frame;
 
 static const rf_column *column_of(const frame *run, int32_t index)
@@ -49,6 +50,8 @@ static rf_status run_step(frame *run, int32_t index, rf_error *error)
         return rf_error_prefix(error, "column \"%.200s\"",
                                program->output_type->fields[step->output].name);
     }
+    if (step->node->function->expensive)
+        run->result_bytes += rf_column_bytes(&run->results[index]);
     for (int32_t i = 0; i < step->node->arg_count; i++)
         if (ends_at(program, step->args[i], index))
             rf_column_free(&run->results[step->args[i]]);
@@ -81,6 +84,25 @@ static void free_frame(frame *run)
     rf_free(run->results);
 }
 
+/* Large rows count at once, and are forgotten slowly. */
+static void note_sizes(const frame *run)
+{
+    rf_program *program = (rf_program *)run->program;
+    const int64_t rows = run->inputs->length;
+    if (!program->is_expensive || rows == 0)
+        return;
+    program->result_bytes = rf_max(run->result_bytes / rows, program->result_bytes / 2);
+    program->rows_run += rows;
+}
+
+int64_t rf_program_fitting_rows(const rf_program *program, int64_t bytes)
+{
+    enum { FIRST_ROWS = 8 };
+    if (!program->is_expensive)
+        return INT64_MAX;
+    return rf_clamp(bytes / rf_max(program->result_bytes, 1), 1, FIRST_ROWS + program->rows_run);
+}
+
 static rf_status run_rows(const rf_program *program, const rf_column *inputs,
                           const uint64_t *draw_keys, rf_column *outputs, rf_error *error)
 {
@@ -92,6 +114,7 @@ static rf_status run_rows(const rf_program *program, const rf_column *inputs,
         for (int32_t i = 0; i < program->output_type->field_count; i++)
             rf_share(column_of(&run, program->output_steps[i]), &outputs->children[i]);
         outputs->length = inputs->length;
+        note_sizes(&run);
     } else {
         rf_column_free(outputs);
     }

@@ -39,6 +39,10 @@ struct rf_program {
         *first_spanning;               /* NULL if no call draws, or spans the batch. */
     const rf_expr_step *first_unnamed; /* NULL if each of the user's functions has a key. */
     bool is_expensive;
+
+    /* Of runs so far, if it is expensive. Threads may race, since these only size later runs. */
+    _Atomic int64_t rows_run;
+    _Atomic int64_t result_bytes; /* Of the expensive calls, for a recent row. */
 };
 
 /* A program with the graph, tables and functions of `upstream`, and no outputs yet. After a failure

@@ -402,3 +402,26 @@ def test_a_loader_that_is_collected_inside_its_own_function_closes_elsewhere(num
     if not result.stdout.strip():
         pytest.skip("The machine is too busy for the loader to get ahead.")
     assert result.stdout == "MainThread\n"
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda ds, folder: ds.write(folder, memory="16MiB"),
+        lambda ds, folder: ds.write(folder, shuffle=True, memory="16MiB"),
+        lambda ds, folder: ds.cache(folder),
+        lambda ds, folder: ds.where("n > 0"),
+        lambda ds, folder: len(rf.Loader(ds, batching=rf.Budget("n", 2**20))),
+    ],
+)
+def test_a_pass_takes_few_rows_at_once_if_a_function_makes_much_of_each(numbered, tmp_path, use):
+    calls, size = [], 2**17
+
+    def load(ids):
+        calls.append(ids)
+        return rf.Jagged(np.zeros(len(ids) * size, np.uint8), np.arange(len(ids) + 1) * size)
+
+    functions = {"load": rf.Function(load, "list<uint8>", "numpy", key="1")}
+    use(rf.Dataset(numbered(3000), {"n": "len(load(id))"}, functions=functions), tmp_path / "out")
+    assert sorted(np.concatenate(calls)) == list(range(3000))
+    assert max(map(len, calls)) * size <= 16 * 2**20
