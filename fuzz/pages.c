@@ -1,9 +1,11 @@
 /* Takes the input as a Parquet file and decodes each column, whole and in scattered ranges. What
- * decodes must keep a column's invariants, and the ranges must agree with the whole. */
+ * decodes must keep a column's invariants, and the ranges must agree with the whole. Each chunk is
+ * also searched for pages, from offsets that a reader would choose only in a far larger file. */
 #include "../tests/c/bytes_source.h"
 #include "../tests/c/column_checks.h"
 #include "base/random.h"
 #include "parquet/cursor.h"
+#include "parquet/page_search.h"
 
 /* A tiny valid file may hold billions of nulls; decoding them is slow, but no bug. */
 enum { MOST_CHUNKS = 16, MOST_ENTRIES = 20000, MOST_BYTES = 8 << 20, RANGES = 6 };
@@ -82,6 +84,38 @@ static void read_ranges(trial *self, rf_cursor *cursor, const rf_column *whole, 
     }
 }
 
+/* What a search finds must ascend, and lie after its start and inside the chunk. */
+static void search_from(trial *self, const rf_chunk *chunk, int64_t start, bool reads_ahead)
+{
+    rf_page_location end = {chunk->pages.offset + chunk->pages.size, chunk->rows, chunk->rows};
+    rf_page_input input = {&self->file.source, chunk, .read_until = reads_ahead ? end.offset : 0};
+    rf_page_maps maps = {NULL};
+    rf_page_map *map;
+    rf_error error;
+    if (rf_page_maps_get(&maps, 1, &map, &error) == RF_OK &&
+        rf_page_search(&input, map, start, end, &error) == RF_OK) {
+        for (size_t i = map->count; i-- > 0; end = map->locations[i]) {
+            const rf_page_location page = map->locations[i];
+            if (page.offset < start || page.offset >= end.offset || page.row <= 0 ||
+                page.row > end.row)
+                abort();
+        }
+    }
+    rf_page_input_free(&input);
+    rf_page_maps_free(&maps);
+}
+
+static void search_pages(trial *self)
+{
+    const int32_t leaf = self->footer->schema->columns[self->column].first_leaf;
+    rf_chunk chunk;
+    rf_error error;
+    if (rf_footer_chunk(self->footer, self->group, leaf, &chunk, &error) != RF_OK)
+        return;
+    for (int i = 0; i < RANGES; i++)
+        search_from(self, &chunk, chunk.pages.offset + chunk.pages.size * i / RANGES, i % 2);
+}
+
 static void try_chunk(trial *self, rf_cursor *straight, rf_cursor *seeking)
 {
     const rf_type *type = self->footer->schema->columns[self->column].type;
@@ -117,8 +151,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
                           .footer = footer,
                           .group = (int32_t)(i / columns),
                           .column = (int32_t)(i % columns)};
-            if (is_affordable(&self))
-                try_chunk(&self, straight, seeking);
+            if (!is_affordable(&self))
+                continue;
+            try_chunk(&self, straight, seeking);
+            search_pages(&self);
         }
     }
     rf_cursor_close(straight);
