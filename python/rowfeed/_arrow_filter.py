@@ -100,6 +100,8 @@ def _node(entries: Iterator[tuple[str, str]], constants: Any) -> tuple[str, str]
 def _constant(scalar: Any) -> str:
     """pyarrow compares a float32 column with a float64 as they are, and does not round that."""
     text = _literal(scalar)
+    if pa.types.is_decimal(scalar.type) and scalar.is_valid and "." not in text:
+        return f"{text}.0" if abs(scalar.as_py()) < 2**53 else text  # It divides as no integer.
     return f"cast({text} as float64)" if pa.types.is_float64(scalar.type) else text
 
 

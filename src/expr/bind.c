@@ -292,6 +292,21 @@ static rf_status bind_udf(walker *w, const rf_function *function, const rf_synta
     return RF_OK;
 }
 
+/* What SQL users type, and whose nearest name here means something else. */
+static const char *our_name_for(const char *name)
+{
+    static const char *const pairs[][2] = {
+        {"ln", "log"},       {"power", "pow"},        {"ifnull", "coalesce"},
+        {"nvl", "coalesce"}, {"substring", "substr"}, {"list_contains", "contains"},
+        {"list_sum", "sum"}, {"list_max", "max"},     {"list_min", "min"},
+        {"avg", "list_avg"}, {"mean", "list_avg"},    {"string_split", "split"},
+    };
+    for (size_t i = 0; i < RF_COUNT_OF(pairs); i++)
+        if (strcmp(pairs[i][0], name) == 0)
+            return pairs[i][1];
+    return name;
+}
+
 static rf_status bind_call(walker *w, const rf_syntax *call, rf_bound_expr *expr)
 {
     const rf_function *udf = rf_udf_find(w->symbols->functions, call->text);
@@ -299,7 +314,7 @@ static rf_status bind_call(walker *w, const rf_syntax *call, rf_bound_expr *expr
         return bind_udf(w, udf, call, expr);
     const rf_function *function = rf_find_function(call->text);
     if (!function || !function->parameters[0]) {
-        rf_nearest nearest = {.wanted = call->text};
+        rf_nearest nearest = {.wanted = our_name_for(call->text)};
         rf_offer_functions(&nearest);
         for (const rf_udf_entry *entry = w->symbols->functions; entry; entry = entry->next)
             rf_nearest_offer(&nearest, entry->function.name, strlen(entry->function.name));

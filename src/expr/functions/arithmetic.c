@@ -195,11 +195,28 @@ static rf_status bind_arithmetic(rf_bind_context *context)
     return RF_OK;
 }
 
+/* uint64 and a signed type promote to a float, whose quotient would keep its fraction. So both are
+ * taken with the dividend's sign, and a divisor that this cannot hold is an error. */
+static rf_status keep_integers(rf_bind_context *context)
+{
+    rf_bound_expr *args = context->args;
+    const rf_type *common;
+    RF_TRY(rf_common_type(context, args, 2, &common));
+    if (!rf_is_float(common))
+        return RF_OK;
+    const rf_type *type = rf_type_of(rf_leaf_of(args)->kind == RF_UINT64 ? RF_UINT64 : RF_INT64);
+    RF_TRY(rf_convert_items(context, &args[0], type));
+    return rf_convert_items(context, &args[1], type);
+}
+
 static rf_status bind_division(rf_bind_context *context)
 {
     rf_bound_expr *args = context->args;
     if (rf_leaf_of(&args[0])->kind == RF_DURATION && !rf_is_number(rf_leaf_of(&args[1])))
         RF_TRY(count_durations(context));
+    if (context->function->loops == &quotient && rf_is_integer(rf_leaf_of(&args[0])) &&
+        rf_is_integer(rf_leaf_of(&args[1])))
+        RF_TRY(keep_integers(context));
     /* 7 // 2.0 divides floats, though an integer could hold the literal. */
     for (int i = 0; i < 2 && context->function->loops == &quotient; i++)
         if (rf_is_float(rf_leaf_of(&args[i])) && !rf_is_float(rf_leaf_of(&args[1 - i])))

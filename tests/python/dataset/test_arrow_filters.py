@@ -1,6 +1,7 @@
 """A pyarrow.compute expression as `where` keeps the rows that pyarrow keeps."""
 
 import datetime
+import decimal
 import functools
 import math
 import operator
@@ -34,6 +35,8 @@ FILTERS = [
     f.is_null(nan_is_null=True),
     n.is_valid() & ~f.is_nan(),
     n / 2 == -3,
+    n / pc.scalar(decimal.Decimal(2)) == decimal.Decimal("2.5"),
+    n == decimal.Decimal(4),
     pc.negate(n) * 2 + 1 < n - 3,
     n.cast("float64") / 2 == 2.5,
     t >= datetime.datetime(2024, 3, 1, 3),

@@ -160,6 +160,14 @@ def test_damaged_vectors_are_refused(vector, message):
         compute("dense(v, 2)", v=pa.array([vector], VECTOR))
 
 
+def test_unsigned_and_signed_integers_divide_to_an_integer():
+    ids, n = pa.array([5, 2**64 - 1, 7], pa.uint64()), pa.array([3, 10, 0], pa.int32())
+    assert compute("ids // n", ids=ids, n=n) == [1, (2**64 - 1) // 10, None]
+    assert compute("-n // ids", ids=ids.slice(0, 1), n=[2**62 + 1]) == [-(2**62 // 5) - 1]
+    with pytest.raises(ValueError, match="-3"):
+        compute("ids // -n", ids=ids, n=n)
+
+
 def test_matrices():
     table = pa.table({"a": [[1, 2], [3, 4]], "b": [[0.5], [1.5, 2.5]], "n": [7, 8]})
     columns = {
@@ -200,6 +208,8 @@ def test_maps_inside_lists_and_lists_of_entries():
         ("hour(cast(n as timestamp), 'Europe')", "not a file of the time zone database"),
         ("date_trunc('eon', cast(n as timestamp))", "'year' or 'quarter'"),
         ("lower(n)", "needs strings"),
+        ("ln(n)", 'Did you mean "log"'),
+        ("IFNULL(n, 0)", 'Did you mean "coalesce"'),
         ("dense(x, 2)", "needs 2 values in each row, but one has 1"),
         ("stack(x, [1, 2])", "unequal length"),
         ("list_where(x, [true, false])", "unequal length"),
