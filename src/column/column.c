@@ -239,6 +239,26 @@ bool rf_all_have_length(const rf_column *list, int64_t length)
     return same;
 }
 
+int64_t rf_payload_bytes(const rf_column *column, int64_t first, int64_t count)
+{
+    const rf_type *type = column->type;
+    int64_t bytes = count * type->width;
+    if (rf_has_offsets(type) && count > 0) {
+        const int64_t *offsets = column->offsets.int64s + first;
+        bytes = count * (int64_t)sizeof *offsets;
+        first = offsets[0];
+        count = offsets[count] - first;
+    } else if (type->kind == RF_FIXED_LIST) {
+        first *= type->list_size;
+        count *= type->list_size;
+    }
+    if (rf_is_bytes(type))
+        return bytes + count;
+    for (int32_t i = 0; i < type->field_count; i++)
+        bytes += rf_payload_bytes(&column->children[i], first, count);
+    return bytes;
+}
+
 int64_t rf_column_bytes(const rf_column *column)
 {
     int64_t bytes = (int64_t)(value_bytes(column) + offset_bytes(column));

@@ -61,6 +61,9 @@ int64_t rf_column_null_count(const rf_column *column);
 bool rf_all_have_length(const rf_column *list, int64_t length);
 /* The bytes that the rows take, at every level. */
 int64_t rf_column_bytes(const rf_column *column);
+/* The same for some rows, without validities: whether a batch has one depends on where it was cut.
+ */
+int64_t rf_payload_bytes(const rf_column *column, int64_t first, int64_t count);
 
 static inline bool rf_column_is_null(const rf_column *column, int64_t row)
 {

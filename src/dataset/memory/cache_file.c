@@ -31,6 +31,7 @@ typedef struct writing {
     pthread_mutex_t mutex;
     int64_t end;          /* Guarded by `mutex`. */
     rf_builder directory; /* Guarded by `mutex`. */
+    _Atomic int64_t payload_bytes;
 } writing;
 
 static rf_status write_failure(const rf_cache_file *file, int number, rf_error *error)
@@ -57,6 +58,7 @@ static rf_status write_at(const rf_cache_file *file, const void *data, int64_t s
 static rf_status write_batch(void *context, int64_t first, rf_column *table, rf_error *error)
 {
     writing *job = context;
+    job->payload_bytes += rf_payload_bytes(table, 0, table->length);
     rf_cache_batch batch = {.first = first};
     rf_builder nodes = {0};
     rf_buffer bytes = {0};
@@ -121,8 +123,13 @@ rf_status rf_cache_write(const rf_cache_file *file, const rf_dataset *dataset, c
         .file = file, .mutex = PTHREAD_MUTEX_INITIALIZER, .end = sizeof(rf_cache_header)};
     const rf_parallel_scan_options options = {.outputs = true, .stage = "caching", .work = work};
     rf_status status = rf_parallel_scan(dataset, &options, write_batch, &job, error);
+    /* The size of a function's results cannot be estimated, but now it is known. */
+    rf_costs found = *costs;
+    if (rf_program_is_expensive(rf_dataset_program(dataset)))
+        found.output_bytes =
+            rf_min(job.payload_bytes / rf_max(rf_dataset_rows(dataset), 1), RF_COST_LIMIT);
     if (status == RF_OK)
-        status = write_ends(&job, costs, error);
+        status = write_ends(&job, &found, error);
     rf_builder_free(&job.directory);
     pthread_mutex_destroy(&job.mutex);
     return status;

@@ -17,27 +17,6 @@ static rf_span span_at(const rf_memory_table *memory, int32_t column, int64_t ro
                      .count = rf_min(end, batch->first + batch->table.length) - row};
 }
 
-/* Validities are left out, because whether a batch has one depends on where it was cut. */
-static int64_t payload_bytes(const rf_column *column, int64_t first, int64_t count)
-{
-    const rf_type *type = column->type;
-    int64_t bytes = count * type->width;
-    if (rf_has_offsets(type) && count > 0) {
-        const int64_t *offsets = column->offsets.int64s + first;
-        bytes = count * (int64_t)sizeof *offsets;
-        first = offsets[0];
-        count = offsets[count] - first;
-    } else if (type->kind == RF_FIXED_LIST) {
-        first *= type->list_size;
-        count *= type->list_size;
-    }
-    if (rf_is_bytes(type))
-        return bytes + count;
-    for (int32_t i = 0; i < type->field_count; i++)
-        bytes += payload_bytes(&column->children[i], first, count);
-    return bytes;
-}
-
 static rf_status estimate(const rf_source *source, int32_t column, const int64_t *groups,
                           int64_t group_count, rf_column_cost *cost, rf_error *error)
 {
@@ -48,7 +27,7 @@ static rf_status estimate(const rf_source *source, int32_t column, const int64_t
         const int64_t end = source->group_starts[groups[i] + 1];
         for (int64_t row = source->group_starts[groups[i]]; row < end;) {
             const rf_span span = span_at((const rf_memory_table *)source, column, row, end);
-            bytes += payload_bytes(span.column, span.first, span.count);
+            bytes += rf_payload_bytes(span.column, span.first, span.count);
             rows += span.count;
             row += span.count;
         }

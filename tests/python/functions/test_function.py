@@ -425,3 +425,11 @@ def test_a_pass_takes_few_rows_at_once_if_a_function_makes_much_of_each(numbered
     use(rf.Dataset(numbered(3000), {"n": "len(load(id))"}, functions=functions), tmp_path / "out")
     assert sorted(np.concatenate(calls)) == list(range(3000))
     assert max(map(len, calls)) * size <= 16 * 2**20
+
+
+def test_a_caches_window_is_sized_by_what_a_function_made(numbered, tmp_path):
+    load = rf.Function(lambda ids: [bytes(10_000)] * len(ids), "binary", key="1")
+    ds = rf.Dataset(numbered(500), {"audio": "load(id)"}, functions={"load": load})
+    for _ in ("built", "opened"):
+        loader = rf.Loader(ds.cache(tmp_path / "cache"), 4, shuffle=True, window="1MiB")
+        assert 50 < loader.window_rows <= 2**20 / 10_000
