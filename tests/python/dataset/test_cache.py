@@ -19,24 +19,25 @@ import rowfeed as rf
 # Caches remote-looking files whose reads can be held up, so that a build lasts as long as a test
 # needs. It says when it is ready, when it first reads rows, and what the cached rows add up to.
 BUILDER = """
-import sys
+import sys, threading
 from fsspec import register_implementation
 from fsspec.implementations.local import LocalFileSystem
 import rowfeed as rf
 
 class Gated(LocalFileSystem):
     protocol = "gated"
-    closed = False
+    closed, gate = False, threading.Lock()
 
     @classmethod
     def _strip_protocol(cls, path):
         return super()._strip_protocol(str(path).removeprefix("gated://"))
 
     def _open(self, *arguments, **options):
-        if Gated.closed:
-            Gated.closed = False
-            print("building", flush=True)
-            sys.stdin.readline()
+        with Gated.gate:  # For every read, since a slow one is asked for again.
+            if Gated.closed:
+                Gated.closed = False
+                print("building", flush=True)
+                sys.stdin.readline()
         return super()._open(*arguments, **options)
 
 register_implementation("gated", Gated)
