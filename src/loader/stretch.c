@@ -6,7 +6,10 @@
 #define SCAN_ARRAY_BYTES (8 * RF_MIB)
 #define SCAN_WINDOW_BYTES (256 * RF_MIB)
 
-enum { MOST_SCAN_ARRAY_ROWS = 1 << 16 };
+enum {
+    MOST_SCAN_ARRAY_ROWS = 1 << 16,
+    MOST_COMPUTED_ARRAY_ROWS = 512 /* The size of a function's results is not known beforehand. */
+};
 
 static bool within(int64_t value, int64_t least, int64_t most)
 {
@@ -134,7 +137,9 @@ rf_status rf_dataset_stream(const rf_dataset *dataset, int threads, struct Arrow
 {
     int64_t row_bytes;
     RF_TRY(rf_dataset_row_bytes(dataset, &row_bytes, error));
-    const int64_t rows = rf_clamp(SCAN_ARRAY_BYTES / row_bytes, 1, MOST_SCAN_ARRAY_ROWS);
+    const bool is_expensive = rf_program_is_expensive(rf_dataset_program(dataset));
+    const int64_t rows = rf_clamp(SCAN_ARRAY_BYTES / row_bytes, 1,
+                                  is_expensive ? MOST_COMPUTED_ARRAY_ROWS : MOST_SCAN_ARRAY_ROWS);
     const rf_stretch all = {.window_rows = rf_max(1, SCAN_WINDOW_BYTES / row_bytes),
                             .spread = 1,
                             .stop = rf_dataset_rows(dataset),

@@ -433,3 +433,10 @@ def test_a_caches_window_is_sized_by_what_a_function_made(numbered, tmp_path):
     for _ in ("built", "opened"):
         loader = rf.Loader(ds.cache(tmp_path / "cache"), 4, shuffle=True, window="1MiB")
         assert 50 < loader.window_rows <= 2**20 / 10_000
+
+
+def test_a_stream_of_a_functions_results_comes_in_short_batches(numbered):
+    functions = {"f": rf.Function(lambda ids: ids, "int64", "numpy")}
+    table = pa.table(rf.Dataset(numbered(3000), {"y": "f(id)"}, functions=functions))
+    assert table["y"].to_pylist() == list(range(3000))
+    assert max(map(len, table.to_batches())) <= 512
