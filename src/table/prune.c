@@ -3,10 +3,10 @@
  * columns begins, and each stretch is judged by the bounds of the pages that it lies in. */
 #include <string.h>
 
-#include "column/cast.h"
 #include "io/file.h"
 #include "parquet/page_index.h"
 #include "table/files.h"
+#include "table/projection.h"
 
 /* Below this, a store gives the chunk about as fast as its index. */
 enum { MIN_REMOTE_CHUNK = 256 << 10 };
@@ -41,7 +41,7 @@ static bool keeps_order(const rf_type *from, const rf_type *to)
     return to->kind != RF_BOOL;
 }
 
-/* A bound converts like a value. */
+/* A bound converts like a value. One that would be rounded says nothing, so the rows are read. */
 static void widen(rf_bound *bound, const rf_type *from, const rf_type *to)
 {
     bound->known = bound->known && keeps_order(from, to);
@@ -51,7 +51,7 @@ static void widen(rf_bound *bound, const rf_type *from, const rf_type *to)
     rf_error ignored;
     bound->known = rf_column_init(&narrow, from, &ignored) == RF_OK &&
                    rf_column_append_value(&narrow, bound->flat, bound->size, &ignored) == RF_OK &&
-                   rf_cast(&narrow, to, &wide, &ignored) == RF_OK && rf_is_flat(to) &&
+                   rf_cast_stored(&narrow, to, &wide, &ignored) == RF_OK && rf_is_flat(to) &&
                    (size_t)to->width <= sizeof bound->flat;
     if (bound->known) {
         bound->size = (size_t)to->width;

@@ -36,6 +36,12 @@ def test_integers_and_floats_give_float64_unless_a_value_would_change(read):
         read({"x": [2**53 + 1]}, {"x": [0.5]})
 
 
+@pytest.mark.parametrize("where", ["x = 9007199254740992", "x > 9007199254740992"])
+def test_a_rounded_bound_decides_no_filter(read, where):
+    with pytest.raises(InvalidError, match="9007199254740993 exactly"):
+        read({"x": [2**53 + 1], "id": [0]}, {"x": [0.5], "id": [1]}, columns=["id"], where=where)
+
+
 @pytest.mark.parametrize("blank", [pa.float64(), pa.string(), pa.list_(pa.int8())])
 def test_a_file_of_nulls_has_no_say(read, blank):
     table = read({"x": pa.nulls(2, blank)}, {"x": [7]})
