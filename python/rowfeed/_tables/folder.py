@@ -86,7 +86,7 @@ class Folder:
             path = "/".join([root.rstrip("/"), *(p for p in path.split("/") if p not in ("", "."))])
         if not is_url(path):
             return cls(os.path.abspath(path), None, root, retries)
-        is_other = re.search(r"[*?\[,]|\.parquet$", path.partition("://")[2].partition("/")[2])
+        is_other = re.search(r"[*?\[,]", path.partition("://")[2].partition("/")[2])
         return None if is_other or store is None else cls(path, store, root, retries)
 
     @property

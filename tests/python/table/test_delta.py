@@ -304,6 +304,13 @@ def test_a_moved_table_and_one_in_a_store(edited, vectored, tmp_path):
         rf.Dataset(f"memory://{tmp_path.name}/events/day=2031-01-01")
 
 
+def test_a_table_in_a_store_may_be_named_like_a_file(edited, tmp_path):
+    url = f"memory://{tmp_path.name}/events.parquet"
+    fsspec.filesystem("memory").put(str(edited), url, recursive=True)
+    assert rows(rf.Dataset(url)) == rows(rf.Dataset(edited))
+    assert rows(rf.Dataset(url, version=0)) == rows(rf.Dataset(edited, version=0))
+
+
 def test_readers_keep_the_trainers_version(edited):
     with Server(edited.parent, port=0) as server:
         ds = rf.Dataset("events", where="id > 3", version=3, readers=server.address)
