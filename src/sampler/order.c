@@ -273,6 +273,8 @@ static int64_t window_of(const rf_shard *shard, int64_t position)
 rf_status rf_shard_window(rf_shard *shard, int64_t epoch, int64_t position, int64_t limit,
                           rf_window *window, rf_error *error)
 {
+    rf_window_free(window);
+    *window = (rf_window){0};
     const rf_order *order = &shard->order;
     const int64_t size = rf_order_size(order);
     assert(position >= 0 && position < size);

@@ -82,7 +82,8 @@ rf_status rf_shard_init(rf_shard *shard, const rf_order *order, int64_t index, r
 void rf_shard_free(rf_shard *shard);
 
 /* The window that holds a position. Units in order can be cut anywhere, so that window starts there
- * and has up to `limit` of them. After a failure it may still be freed. */
+ * and has up to `limit` of them. It replaces `window`, which is all zeros at first, and may still
+ * be freed after a failure. */
 rf_status rf_shard_window(rf_shard *shard, int64_t epoch, int64_t position, int64_t limit,
                           rf_window *window, rf_error *error);
 
