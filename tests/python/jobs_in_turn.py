@@ -2,12 +2,23 @@
 
 import itertools
 import json
+import os
 import warnings
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 import rowfeed as rf
+
+
+def seeds(count):
+    """The first `count`, unless ROWFEED_TEST_SEEDS is a range such as 1000:2000."""
+    return range(*map(int, os.environ.get("ROWFEED_TEST_SEEDS", str(count)).split(":")))
+
+
+def tokens_of(row):
+    """Each token names its row and its place there."""
+    return [1 + 1000 * row + place for place in range([2, 7, 0, 1, 12, 3, 30, 5, 1][row * 5 % 9])]
 
 
 def write_files(folder, random, first=0, files=None, name="part", **columns):
