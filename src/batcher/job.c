@@ -9,12 +9,16 @@ static const rf_input *input_of(const rf_lease *lease)
     return lease->window->reader->input;
 }
 
-static bool joins_last_part(const rf_job *job, const rf_input *input, int64_t part_limit)
+/* Either all of a part's leases say where their units end, or none does. */
+static bool joins_last_part(const rf_job *job, const rf_reader *reader, int64_t part_limit)
 {
     if (job->part_count == 0 || job->part_units >= part_limit)
         return false;
-    const rf_input *last = input_of(&job->leases[job->lease_count - 1]);
-    return rf_gathers_outputs(input) || last->program_key == input->program_key;
+    const rf_reader *last = job->leases[job->lease_count - 1].window->reader;
+    if ((last->kind == &rf_cluster_reader) != (reader->kind == &rf_cluster_reader))
+        return false;
+    return rf_gathers_outputs(reader->input) ||
+           last->input->program_key == reader->input->program_key;
 }
 
 rf_status rf_job_lease(rf_job *job, rf_reader *reader, const rf_range *range, int64_t part_limit,
@@ -24,7 +28,7 @@ rf_status rf_job_lease(rf_job *job, rf_reader *reader, const rf_range *range, in
     for (rf_range rest = *range; rest.start < range->start + range->count;) {
         RF_TRY(rf_grow((void *)&job->leases, &job->lease_capacity, job->lease_count + 1,
                        sizeof *job->leases, error));
-        if (!joins_last_part(job, reader->input, part_limit)) {
+        if (!joins_last_part(job, reader, part_limit)) {
             RF_TRY(rf_grow((void *)&job->parts, &job->part_capacity, job->part_count + 1,
                            sizeof *job->parts, error));
             job->parts[job->part_count++] = (rf_job_part){.first = job->lease_count};

@@ -5,7 +5,7 @@
 #include "reader/packing.h"
 #include "sampler/split.h"
 
-enum { ROWS_IN_PLAIN_CLUSTER = 4096 };
+enum { MOST_PLAIN_CLUSTER_ROWS = 4096 };
 
 #define CHUNK_BYTES (2 * RF_MIB)
 
@@ -16,18 +16,26 @@ typedef struct loading {
     int64_t shift; /* From the dataset's numbers to the input's, in the chunk being read. */
 } loading;
 
+/* Without a batching, a cluster is about a stream's slice of a window, so little else is read. */
+static int64_t plain_cluster_rows(const rf_input *input)
+{
+    const rf_order *order = &input->order;
+    const int64_t slice = order->window_size / rf_max(order->spread, order->shard_count);
+    return rf_clamp(slice, 1, MOST_PLAIN_CLUSTER_ROWS);
+}
+
 int64_t rf_cluster_of_unit(const rf_input *input, int64_t unit)
 {
     const rf_clusters *clusters = &input->clusters;
     return clusters->unit_starts ? rf_find_run(clusters->unit_starts, clusters->count, unit)
-                                 : unit / ROWS_IN_PLAIN_CLUSTER;
+                                 : unit / plain_cluster_rows(input);
 }
 
 int64_t rf_cluster_first_unit(const rf_input *input, int64_t cluster)
 {
     return input->clusters.unit_starts
                ? input->clusters.unit_starts[cluster]
-               : rf_min(cluster * ROWS_IN_PLAIN_CLUSTER, rf_order_size(&input->order));
+               : rf_min(cluster * plain_cluster_rows(input), rf_order_size(&input->order));
 }
 
 static int64_t first_token(const rf_input *input, int64_t cluster)
@@ -146,6 +154,8 @@ static rf_status read_table(const rf_cluster_source *source, rf_rows rows, rf_co
             return rf_delivery_get(source->executor, source->deliveries[i], rows.first, rows.count,
                                    false, table, error);
     }
+    if (!source->scan) /* Its stream's last cluster failed, which the consumer is told first. */
+        return rf_fail(error, RF_CANCELLED, "the rows before these could not be loaded.");
     const int64_t started = rf_now();
     for (int32_t i = 0; i < table->type->field_count; i++) {
         rf_column *column = &table->children[i];

@@ -159,6 +159,7 @@ static rf_status add_rows(cluster_read *read, int64_t first, int64_t end, rf_err
 {
     const rf_input *input = read->read.window->reader->input;
     const rf_block_list *blocks = &input->blocks;
+    const bool spans_blocks = is_remote(read->read.window->reader); /* Each run is a request. */
     for (int64_t block = rf_find_run(blocks->starts, blocks->count, first); first < end; block++) {
         const int64_t count = rf_min(end, blocks->starts[block + 1]) - first;
         const rf_rows rows = rf_input_rows(input, block, first, count);
@@ -166,7 +167,7 @@ static rf_status add_rows(cluster_read *read, int64_t first, int64_t end, rf_err
         if (rows.block < 0)
             continue;
         rf_rows *last = read->row_count > 0 ? &read->rows[read->row_count - 1] : NULL;
-        if (last && last->block == rows.block && last->first <= rows.first &&
+        if (last && (spans_blocks || last->block == rows.block) && last->first <= rows.first &&
             rows.first <= last->first + last->count) {
             last->count = rf_max(last->count, rows.first + count - last->first);
             continue;
@@ -189,8 +190,7 @@ static rf_status plan_read(cluster_window *window, cluster_read *read, rf_error 
         int64_t first, end;
         rf_cluster_extent(self->reader.input, number, same_epoch && planned->number + 1 == number,
                           &first, &end);
-        /* Should an earlier load fail, a scan can still read what a delivery would lack. */
-        if (!same_epoch || planned->number != number || is_remote(&self->reader))
+        if (!same_epoch || planned->number != number)
             RF_TRY(add_rows(read, first, end, error));
         *planned = (struct planned){number, epoch};
     }
