@@ -118,7 +118,8 @@ static rf_status refuse_units(const rf_link_source *source, int64_t saved, int64
                    "the state does not fit this loader: the rows%s%s came to %" PRId64
                    " sequences, groups or "
                    "batches, and now come to %" PRId64
-                   ". Restore the expressions and functions that it was saved with.",
+                   ". Restore the expressions and functions that it was saved with. If a file has "
+                   "been damaged since, repair it, or remove it and use on_change.",
                    *source->name ? " of source " : "", source->name, saved, now);
 }
 

@@ -107,6 +107,48 @@ static void recall_block(const rf_input *input, int64_t block, const uint32_t *t
     sizes[0] = block == 0 || inner < total;
 }
 
+static bool has_lost_rows(const uint32_t *sizes, int64_t count)
+{
+    int64_t row = 0;
+    while (row < count && sizes[row] != RF_SIZE_LOST)
+        row++;
+    return row < count;
+}
+
+static void share_rest(int64_t total, uint32_t *sizes, int64_t count)
+{
+    int64_t lost = 0;
+    for (int64_t row = 0; row < count; row++) {
+        lost += sizes[row] == RF_SIZE_LOST;
+        total -= sizes[row] == RF_SIZE_LOST ? 0 : sizes[row];
+    }
+    for (int64_t row = 0, k = 0; total >= 0 && row < count; row++)
+        if (sizes[row] == RF_SIZE_LOST)
+            sizes[row] = (uint32_t)rf_min(rf_run_size(total, lost, k++), RF_SIZE_LOST);
+}
+
+/* A run that does not skip concatenates by the footers' totals, and so meets a damaged page only
+ * when it gets there. Its state must resume under skipping, so lost rows keep their tokens' room.
+ */
+static rf_status keep_room_of_lost(rf_input *input, int64_t *totals, rf_error *error)
+{
+    const rf_dataset *dataset = input->dataset;
+    const int64_t rows = rf_dataset_rows(dataset), *starts = rf_dataset_block_starts(dataset);
+    const rf_input_options plain = {.loader = input->options.loader};
+    bool known = false;
+    if (input->options.skips && has_lost_rows(input->clusters.sizes, rows))
+        RF_TRY(rf_footer_totals(dataset, &plain, totals, &known, error));
+    if (!known)
+        return RF_OK;
+    uint32_t *sizes = copy_array(input, input->clusters.sizes, rows, sizeof *sizes);
+    if (!sizes)
+        return rf_out_of_memory(error);
+    for (int64_t block = 0; block < rf_dataset_block_count(dataset); block++)
+        share_rest(totals[block], sizes + starts[block], starts[block + 1] - starts[block]);
+    input->clusters.sizes = sizes;
+    return RF_OK;
+}
+
 static rf_status find_sizes(rf_input *input, const rf_work *work, rf_error *error)
 {
     const rf_block_list *blocks = &input->blocks;
@@ -124,6 +166,7 @@ static rf_status find_sizes(rf_input *input, const rf_work *work, rf_error *erro
     }
     RF_TRY(rf_find_sizes(input->dataset, &input->options, work, &clusters->sizes, error));
     RF_TRY(rf_check_sizes(input->dataset, input->options.loader->batching, clusters->sizes, error));
+    RF_TRY(keep_room_of_lost(input, totals, error));
     if (!blocks->numbers)
         return RF_OK;
     uint32_t *sizes =
