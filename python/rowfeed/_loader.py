@@ -99,6 +99,8 @@ class Loader(Watched):
     ]  # With `_moves_made`, and the end.
     _next_weights: bytes | None = None  # They wait for the step to end.
     _first_moves: list[int | str]  # Those of a pickle, until it is opened.
+    _went_back = False  # Whether an earlier epoch has been set since a state was loaded.
+    _fetched: tuple[_engine.Dataset, ...] = ()  # Those whose sizes have come from readers.
     _moves_made = 0
     _abandoned: tuple[int, int] | None = None  # The mark of the last abandoned iteration.
     _builder: _engine.Builder | None = None
@@ -297,6 +299,7 @@ class Loader(Watched):
         self._move(epoch)
         if self._worker_mark is not None:
             self._worker_mark.move(epoch)
+        self._apply_weights()
 
     def state_dict(self) -> dict[str, Any]:
         """The position after the last batch handed out: plain JSON, the same on every rank."""
@@ -314,6 +317,7 @@ class Loader(Watched):
         except (TypeError, ValueError, RecursionError) as error:
             raise InvalidError(f"The state is damaged: {error}.") from None
         self._move(text)
+        self._next_weights = None  # The state has its own.
         self._moves_made += 1
         if self._worker_mark is not None:
             self._worker_mark.move(text)
@@ -433,12 +437,19 @@ class Loader(Watched):
     def _measure(self, handle: _engine.Loader) -> None:
         if self.batching is None:
             return
-        for number, source in enumerate(self._sources()):
-            if source._remote is not None:
-                values = Dataset.from_arrow(source.select({"value": self.batching._measure()}))
-                handle.adopt_sizes(number, [handle.measure(number, values._handle, 0, 1, 0, None)])
+        for source in self._sources():
+            self._fetch_sizes(source)
         with Progress() as progress:
             handle.prepare(progress)
+
+    def _fetch_sizes(self, source: Dataset) -> None:
+        """Has the readers of a source make its counting pass. The dataset keeps the result."""
+        if self.batching is None or source._remote is None or source._handle in self._fetched:
+            return
+        values = Dataset.from_arrow(source.select({"value": self.batching._measure()}))
+        alone = _engine.Loader(links_for_engine(source), **self._options.for_engine())
+        alone.adopt_sizes(0, [alone.measure(0, values._handle, 0, 1, 0, None)])
+        self._fetched += (source._handle,)
 
     def _open(self, rank: Rank, moves: list[int | str] | None = None) -> None:
         options = self._options.for_engine()
@@ -455,11 +466,15 @@ class Loader(Watched):
         if self._opened_as is None:
             return self._first_moves
         state, epoch = self._engine_loader.moves()
+        if state and epoch >= 0 and self._went_back:  # That forgot the state's history.
+            return [state, max(epoch, json.loads(state)["epoch"]) + 1, epoch]
         return [*([state] if state else []), *([epoch] if epoch >= 0 else [])]
 
     def _apply(self, move: int | str, handle: _engine.Loader, rank: Rank) -> None:
         if isinstance(move, int):
+            goes_back = move < handle.describe()["epoch"]
             handle.set_epoch(move)
+            self._went_back |= goes_back
             return
         versions = json.loads(handle.earlier_versions(move))
         if '"rows_hash"' not in move and json.loads(move)["version"] == 1:
@@ -470,7 +485,11 @@ class Loader(Watched):
             for source, version in zip(self._sources(), versions, strict=True)
         ]
         self._measure(handle)
+        for source in earlier:
+            if source is not None:
+                self._fetch_sizes(source)
         handle.load(move, [source._handle if source is not None else None for source in earlier])
+        self._went_back = False
 
     def _move(self, move: int | str) -> None:
         handle = self._provisional()
@@ -547,11 +566,13 @@ class Loader(Watched):
 
     def __getstate__(self) -> tuple[Any, ...]:
         moves = self._moves() if self._rank is None else [self._prepared().save(True)]
-        return self._dataset, self._options, self._rank, self._rank_was_found, self._part, moves
+        position = self._part, moves, self._next_weights
+        return self._dataset, self._options, self._rank, self._rank_was_found, *position
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self._dataset, self._options, self._rank, self._rank_was_found, *position = state
-        self._part, self._first_moves = position
+        self._part, self._first_moves, *weights = position
+        self._next_weights = weights[0] if weights else None  # Release 0.1 pickled none.
         self._running = weakref.WeakKeyDictionary()
         self._timings = Timings()
         if self._rank is None:

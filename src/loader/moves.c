@@ -53,7 +53,6 @@ static rf_status set_epoch(rf_loader *loader, const rf_bookmark *at, int64_t epo
         rf_loader_move(loader, plan, position, RF_MOVE_RESET);
     rf_lock();
     loader->epoch_set = moves ? epoch : loader->epoch_set;
-    loader->at.mark.follows_end = false;
     loader->at.current.follows_end &= loader->at.current.epoch != epoch;
     rf_unlock();
     return RF_OK;

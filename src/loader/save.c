@@ -123,12 +123,13 @@ static void simplify(rf_sampling *sampling, rf_position *position, bool at_mark)
         *sampling->sources = *epochs;
 }
 
-static rf_status describe_chain(const rf_config *config, rf_arena *arena, rf_state *state,
-                                rf_error *error)
+static rf_status describe_chain(const rf_config *config, bool at_mark, rf_arena *arena,
+                                rf_state *state, rf_error *error)
 {
     rf_position *position = &state->position;
-    /* Between the passes of one iteration, a chain is not at its very end. */
-    position->follows_end &= position->epochs_done == 0;
+    /* Between the passes of one iteration, a chain is not at its very end. Nor is its mark, which
+     * is where the next pass starts. */
+    position->follows_end &= position->epochs_done == 0 && !at_mark;
     state->passed_count = position->follows_end ? config->link_count - 1 : (size_t)position->link;
     state->link = config->links[state->passed_count].name;
     if (!(state->passed = rf_arena_alloc(arena, state->passed_count + 1, sizeof *state->passed)))
@@ -150,7 +151,7 @@ static rf_status save(const rf_plan *plan, const rf_position *position, bool at_
                       .shards = plan->shards,
                       .position = *position};
     if (config->chained)
-        RF_TRY(describe_chain(config, arena, &state, error));
+        RF_TRY(describe_chain(config, at_mark, arena, &state, error));
     if (!state.position.follows_end) {
         const rf_link_plan *link = rf_plan_at(plan, position);
         RF_TRY(rf_sampling_copy(&link->sampling, arena, &state.sampling, error));

@@ -64,6 +64,7 @@ class Case:
         self.draws, self.pads = random.random() < 0.4, random.random() < 0.15
         self.owed, self.mixed = {}, set()
         self.links = [self.link() for _ in range(random.choice([1, 1, 2]))]
+        self.pads &= not any(kind == "readers" for _, _, kind, _ in joined(self.links))
         self.options = {
             "batching": self.batching,
             "shuffle": random.choice([False, True, True, True, "global"]),
@@ -235,7 +236,9 @@ def test_a_combination_keeps_the_promises_or_is_refused(root, readers, tmp_path,
     check_epoch(case, whole)
 
     steps, state = [], None
-    for shape, most in zip(shapes, [random.randint(1, 9), random.randint(1, 9), 10**6], strict=True):
+    for shape, most in zip(
+        shapes, [random.randint(1, 9), random.randint(1, 9), 10**6], strict=True
+    ):
         if state is None or state["epoch"] == 0:
             more, state = run(case, data, shape, state, most, format)
             assert steps or comparable(more) == comparable(whole[:most])
@@ -247,3 +250,10 @@ def test_a_combination_keeps_the_promises_or_is_refused(root, readers, tmp_path,
     if case.step and len(case.links) == 1:
         more, _ = run(case, data, shapes[1], state, 3, format)
         assert comparable(more) == comparable(both[len(whole) :][:3])
+
+
+@pytest.mark.xfail(reason="An outline does not say so, and so only the first batch is refused.")
+def test_padding_to_the_longest_on_readers_is_refused_when_the_loader_is_made(readers):
+    ds = rf.Dataset("0", {"padded": "pad(tokens)"}, readers=readers)
+    with pytest.raises(rf.Error, match="readers do not see"):
+        rf.Loader(ds, 4)

@@ -12,6 +12,7 @@ import pytest
 import rowfeed as rf
 from jobs_in_turn import as_sets, joined, run, seeds, tokens_of, write_files
 from rowfeed.flight import Server
+from rowfeed.flight.client import Remote
 
 pytestmark = pytest.mark.filterwarnings("ignore::rowfeed.RowfeedWarning")
 
@@ -38,7 +39,9 @@ class Folder:
         self.owed, self.has_begun = set(self.present), False
 
     def items_in(self, path):
-        rows = [row for row in pq.read_table(path)["id"].to_pylist() if not self.where or row % 5 != 2]
+        rows = [
+            row for row in pq.read_table(path)["id"].to_pylist() if not self.where or row % 5 != 2
+        ]
         return set(joined(map(tokens_of, rows)) if self.batching in PACKS else rows)
 
     def open(self):
@@ -70,7 +73,7 @@ def random_options(random):
     options = {"batching": batching, "on_change": "continue", "timeout": 60}
     options["shuffle"] = random.choice([False, True, True, "global"])
     if options["shuffle"] != "global":
-        options["window"] = random.choice([30, 300, "256MiB"])
+        options["window"] = random.choice([100, 500, "256MiB"])
     options["remainder"] = random.choice(["keep", "pad"])
     if not isinstance(batching, rf.Budget):
         options[random.choice(["batch_size", "global_batch_size"])] = 12
@@ -98,7 +101,9 @@ def test_an_epoch_finishes_over_what_is_left_of_its_files(tmp_path, server, seed
             if not folder.has_begun and folder.present & set(items):
                 folder.owed, folder.has_begun = set(folder.present), True
             folder.owed -= set(items)
-            if state["epoch"] == 0 and (folder.has_begun or int(state.get("link", 0)) < folders.index(folder)):
+            if state["epoch"] == 0 and (
+                folder.has_begun or int(state.get("link", 0)) < folders.index(folder)
+            ):
                 folder.change()
     assert not any(folder.owed for folder in folders)
     assert len(seen) == len(set(seen))
@@ -184,3 +189,102 @@ def test_a_pickle_or_a_state_goes_on_as_the_loader_does(tmp_path, seed):
         resumed = rf.Loader(data, **options)
         resumed.load_state_dict(state)
         assert as_sets(resumed) == as_sets(rest), moves
+
+
+def test_a_copy_of_a_finished_chain_starts_the_next_pass(numbered):
+    ds = rf.Dataset(numbered(20))
+    loader = rf.Loader(rf.Chain({"one": ds, "two": ds}), 5)
+    assert len(list(loader)) == len(list(pickle.loads(pickle.dumps(loader)))) == 8
+
+
+def test_a_copy_forgets_a_state_that_set_epoch_has_left(numbered):
+    ds = rf.Dataset(numbered(20))
+    loader = rf.Loader(ds, 5)
+    loader.load_state_dict(run(ds, 1, steps=3, batch_size=5)[1])
+    loader.set_epoch(1)
+    loader.set_epoch(0)
+    assert pickle.loads(pickle.dumps(loader)).steps_left == loader.steps_left == 4
+
+
+def test_weights_that_wait_for_a_steps_end_hold_from_a_new_epoch_but_not_over_a_state(numbered):
+    ds = rf.Dataset(numbered(40))
+
+    def waiting():
+        loader = rf.Loader(rf.Mix({"a": ds, "b": ds}, {"a": 1, "b": 0}), 2, global_batch_size=4)
+        start = loader.state_dict()
+        next(iter(loader))
+        loader.set_weights({"a": 0, "b": 1})
+        return loader, start
+
+    def sources(loader):
+        return {source for batch in loader for source in batch.source}
+
+    loader, _ = waiting()
+    copied = pickle.loads(pickle.dumps(loader))
+    for one in (loader, copied):
+        one.set_epoch(1)
+        assert sources(one) == {1}
+    loader, start = waiting()
+    loader.load_state_dict(start)
+    assert sources(loader) == {0}
+
+
+def test_readers_send_the_rest_of_a_changed_epoch_about_once(tmp_path, server, monkeypatch):
+    folder = Folder(tmp_path / "data", Random(0), 0, None, server)
+    options = {"batch_size": 10, "shuffle": True, "window": 100, "spread": 4}
+    options["on_change"] = "continue"
+    _, state = run(rf.Dataset(folder.path), 1, steps=1, **options)
+    write_files(folder.path, Random(1), folder.end, 1, "a", **COLUMNS)
+    asked, ask = [], Remote.stretch
+
+    def counting(remote, stretch, changed):
+        asked.append(stretch["stop"] - stretch["start"])
+        return ask(remote, stretch, changed)
+
+    monkeypatch.setattr(Remote, "stretch", counting)
+    steps, _ = run(rf.Dataset(f"{tmp_path.name}/data", readers=[server]), 1, state, **options)
+    assert len(joined(steps)) == folder.end - 10 <= sum(asked) < 2 * folder.end
+
+
+def test_a_mix_may_have_a_changed_source_on_readers_beside_an_unchanged_one(tmp_path, server):
+    folders = [Folder(tmp_path / str(i), Random(i), 10**5 * i, None, server) for i in range(2)]
+    options = {"batch_size": 12, "shuffle": True, "on_change": "continue", "steps": 20}
+
+    def mix(top, **where):
+        return rf.Mix({name: rf.Dataset(f"{top}/{name}", **where) for name in "01"})
+
+    _, state = run(mix(tmp_path), 1, **options)
+    write_files(folders[0].path, Random(2), folders[0].end, 1, "a", **COLUMNS)
+    remote = mix(tmp_path.name, readers=[server])
+    assert run(remote, 1, state, **options) == run(mix(tmp_path), 1, state, **options)
+
+
+def damage_pages(path, group, column):
+    chunk = pq.read_metadata(path).row_group(group).column(column)
+    with path.open("r+b") as file:
+        file.seek(chunk.dictionary_page_offset or chunk.data_page_offset)
+        file.write(b"\xff" * 30)
+
+
+def long_tokens_of(row):
+    """None is empty, so the footers count them."""
+    return tokens_of(row) or [1 + 1000 * row]
+
+
+@pytest.mark.parametrize("on_change", ["error", "continue"])
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("pack", PACKS)
+def test_a_pack_that_met_a_damaged_page_resumes_by_skipping(write, pack, shuffle, on_change):
+    tokens = [*map(long_tokens_of, range(600))]
+    path = write({"tokens": tokens, "id": range(600)}, row_group_size=50)
+    # What is counted must be readable, unless the footers have the counts.
+    damage_pages(path, 7, column=int(pack.method == "fit"))
+    options = {"global_batch_size": 4, "shards": 1, "window": 40, "batching": pack}
+    options |= {"shuffle": shuffle, "on_change": on_change}
+    loader, before = rf.Loader(rf.Dataset(path), format="python", **options), []
+    with pytest.raises(rf.Error, match=r"data\.parquet"):
+        for batch in loader:
+            before += batch
+    skipping = options | {"on_error": "skip", "max_skipped": 100}
+    after, _ = run(rf.Dataset(path), 2, loader.state_dict(), **skipping)
+    assert sorted(items_of(before + joined(after), pack)) == joined(tokens[:350] + tokens[400:])
