@@ -137,10 +137,9 @@ class TrainerMixin(_Base):  # type: ignore[misc]
         """With one shard, the ranks' batches of a step are consecutive rows."""
         given = self.loader_options
         options = {name: given[name] for name in given.keys() - TRAINING_OPTIONS} | {"shards": 1}
-        if not isinstance(options.get("batching"), Budget):
-            options["global_batch_size"] = (
-                self.args.eval_batch_size * data_rank(self.accelerator)[1]
-            )
+        if isinstance(options.get("batching"), Budget):  # It would sort the predictions by size.
+            del options["batching"]
+        options["global_batch_size"] = self.args.eval_batch_size * data_rank(self.accelerator)[1]
         return self._inputs(data, options)
 
     def _inputs(self, data: Data, options: dict[str, Any]) -> _Inputs:

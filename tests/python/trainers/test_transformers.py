@@ -169,6 +169,7 @@ def test_each_row_once(ds, tmp_path, options):
     trainer.train()
     assert sorted(trainer.model.seen) == sorted([*range(22)] * 2)
     assert trainer.evaluate()["eval_loss"] == pytest.approx(np.mean(np.arange(22) ** 2) / 49)
+    assert (np.diff(trainer.predict(ds).label_ids) > 0).all()
 
 
 def test_options_that_the_arguments_decide_are_refused(ds, tmp_path):
