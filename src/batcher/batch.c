@@ -1,5 +1,6 @@
 #include "batcher/batch.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "base/math.h"
@@ -11,6 +12,20 @@ void rf_cut_batch_free(rf_cut_batch *batch)
     rf_column_free(&batch->table);
     rf_buffer_release(&batch->source);
     rf_buffer_release(&batch->offsets);
+}
+
+static void adopt_type(rf_column *column, const rf_type *type)
+{
+    assert(column->type->kind == type->kind && column->type->field_count == type->field_count);
+    column->type = type;
+    for (int32_t i = 0; i < type->field_count; i++)
+        adopt_type(&column->children[i], type->fields[i].type);
+}
+
+void rf_cut_batch_adopt_type(rf_cut_batch *batch, const rf_type *type)
+{
+    if (batch->table.type != type)
+        adopt_type(&batch->table, type);
 }
 
 static void nulls_to_zeros(rf_column *column)

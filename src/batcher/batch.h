@@ -14,6 +14,9 @@ typedef struct rf_cut_batch {
 } rf_cut_batch;
 
 void rf_cut_batch_free(rf_cut_batch *batch);
+/* Sources' types may be equal and yet be exported differently, as list and large_list are. So each
+ * batch takes the one that the loader's schema has. */
+void rf_cut_batch_adopt_type(rf_cut_batch *batch, const rf_type *type);
 
 /* Gives a batch the rows that it lacks: copies of `filler`'s first row, or zeros if it has none. */
 rf_status rf_cut_batch_fill(rf_cut_batch *batch, const rf_column *filler, rf_error *error);

@@ -268,6 +268,7 @@ rf_status rf_iterator_fetch_rows(rf_iterator *iterator, double timeout, rf_cut_b
     if (status != RF_OK && status != RF_TIMEOUT && status != RF_NEEDS_ROWS)
         iterator->failure = *error;
     RF_TRY(status);
+    rf_cut_batch_adopt_type(rows, iterator->loader->config.dense);
     *batch = (rf_batch){.valid_rows = rows->valid_rows,
                         .marks_repeats = marks_repeats,
                         .seed = batch_seed(&iterator->loader->config.options, &at),

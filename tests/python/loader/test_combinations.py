@@ -98,7 +98,9 @@ class Case:
     def source(self, number, where, kind, local):
         path = self.root / str(number)
         if kind == "memory":
-            ds = rf.Dataset.from_arrow(pq.read_table(path))
+            table = pq.read_table(path)  # With 64-bit offsets, as polars would give it.
+            tokens = table["tokens"].cast(pa.large_list(pa.int64()))
+            ds = rf.Dataset.from_arrow(table.set_column(1, "tokens", tokens))
             ds = (ds.where(where) if where else ds).select(self.columns)
         elif kind == "readers" and not local:
             ds = rf.Dataset(str(number), self.columns, where, readers=self.readers)
@@ -250,6 +252,23 @@ def test_a_combination_keeps_the_promises_or_is_refused(root, readers, tmp_path,
     if case.step and len(case.links) == 1:
         more, _ = run(case, data, shapes[1], state, 3, format)
         assert comparable(more) == comparable(both[len(whole) :][:3])
+
+
+@pytest.mark.parametrize("columns", [None, {"x": "pad(x)", "s": "s", "nested": "nested"}])
+@pytest.mark.parametrize("together", [rf.Mix, rf.Chain])
+@pytest.mark.parametrize("order", [1, -1])
+def test_sources_may_differ_in_the_width_of_their_offsets(order, together, columns):
+    values = {"x": [[1, 2], [3, 4]], "s": ["a", "bc"], "nested": [{"t": ["d"]}, {"t": []}]}
+    sources = {}
+    for text, list_of in [(pa.string(), pa.list_), (pa.large_string(), pa.large_list)][::order]:
+        types = {"x": list_of(pa.int64()), "s": text, "nested": pa.struct({"t": list_of(text)})}
+        ds = rf.Dataset.from_arrow(pa.table(values, pa.schema(types)))
+        sources[str(text)] = ds.select(columns) if columns else ds
+    loader = rf.Loader(together(sources), 1, format="arrow")
+    for table in (pa.Table.from_batches(loader), pa.table(loader)):
+        table.validate(full=True)
+        rows = table.select([*values]).to_pylist()
+        assert sorted(rows, key=repr) == sorted(pa.table(values).to_pylist() * 2, key=repr)
 
 
 @pytest.mark.xfail(reason="An outline does not say so, and so only the first batch is refused.")
