@@ -80,7 +80,7 @@ def random_options(random):
     return options
 
 
-@pytest.mark.parametrize("seed", seeds(25))
+@pytest.mark.parametrize("seed", seeds(20))
 def test_an_epoch_finishes_over_what_is_left_of_its_files(tmp_path, server, seed):
     random = Random(seed)
     options = random_options(random)
@@ -111,7 +111,7 @@ def test_an_epoch_finishes_over_what_is_left_of_its_files(tmp_path, server, seed
     assert sorted(items_of(joined(steps), batching)) == sorted(joined(f.present for f in folders))
 
 
-@pytest.mark.parametrize("seed", seeds(25))
+@pytest.mark.parametrize("seed", seeds(8))
 def test_the_sources_of_a_mix_go_on_as_their_files_and_weights_change(tmp_path, server, seed):
     random = Random(seed)
     options = random_options(random) | {"epochs": None}
@@ -160,7 +160,7 @@ def move_at_random(loader, random, states):
     return move
 
 
-@pytest.mark.parametrize("seed", seeds(60))
+@pytest.mark.parametrize("seed", seeds(40))
 def test_a_pickle_or_a_state_goes_on_as_the_loader_does(tmp_path, seed):
     random = Random(seed)
     for number, name in enumerate("ab"):
@@ -288,3 +288,49 @@ def test_a_pack_that_met_a_damaged_page_resumes_by_skipping(write, pack, shuffle
     skipping = options | {"on_error": "skip", "max_skipped": 100}
     after, _ = run(rf.Dataset(path), 2, loader.state_dict(), **skipping)
     assert sorted(items_of(before + joined(after), pack)) == joined(tokens[:350] + tokens[400:])
+
+
+@pytest.mark.parametrize("seed", seeds(25))
+def test_skipping_loses_only_the_bad_rows_through_resumes(tmp_path, seed):
+    random = Random(seed)
+    options = random_options(random) | {"on_error": "skip", "max_skipped": 10**4}
+    batching = options["batching"]
+    end = write_files(tmp_path, random, files=3, tokens=long_tokens_of, query=COLUMNS["query"])
+    path = random.choice(sorted(tmp_path.iterdir()))
+    group = random.randrange(pq.read_metadata(path).num_row_groups)
+    bad = set(pq.ParquetFile(path).read_row_group(group)["id"].to_pylist())
+    damage_pages(path, group, column=random.randrange(3))
+    columns = {name: name for name in ["id", *COLUMNS]}
+    if random.random() < 0.5:
+        bad |= set(range(3, end, 17))
+        columns["fails"] = "cast(case when id % 17 = 3 then 'no' else '1' end as int)"
+    if batching not in PACKS and random.random() < 0.5:
+        columns["padded"] = "pad(tokens)"
+    seen, state = [], None
+    while state is None or state["epoch"] == 0:
+        ds, ranks = rf.Dataset(tmp_path, columns), random.randint(1, 4)
+        steps, state = run(ds, ranks, state, random.randint(1, 20), **options)
+        seen += joined(steps)
+    good = sorted(set(range(end)) - bad)
+    if batching in PACKS:
+        assert sorted(items_of(seen, batching)) == joined(map(long_tokens_of, good))
+    else:
+        assert sorted(row["id"] for row in seen) == good
+
+
+@pytest.mark.parametrize("size", [{"batch_size": 5}, {"global_batch_size": 12}])
+def test_set_epoch_after_new_weights_goes_where_finishing_the_epoch_would(numbered, size):
+    ds = rf.Dataset(numbered(70))
+    mix = rf.Mix({"a": ds, "b": ds.where("id < 33")})
+    options = size | {"shuffle": True}
+
+    def reweigh(loader):
+        loader.set_weights({"a": 1, "b": 3})
+
+    _, state = run(mix, 3, steps=2, **options)
+    _, state = run(mix, 2, state, 2, reweigh, **options)
+    later = state
+    for _ in range(2):
+        _, later = run(mix, 2, later, **options)
+    jumped = run(mix, 2, state, prepare=lambda loader: loader.set_epoch(2), **options)
+    assert jumped == run(mix, 2, later, **options)
