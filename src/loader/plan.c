@@ -55,8 +55,9 @@ static void measure_link(const rf_plan *plan, rf_link_plan *link)
     for (size_t i = 0; i < sampling->source_count; i++) {
         const rf_planned_source *planned = &link->sources[i];
         const rf_link_source *source = planned->source;
-        const rf_epoch_size rows = {rf_dataset_rows(source->dataset),
-                                    rf_source_shards(&source->options, plan->shards)};
+        const int64_t count = rf_dataset_rows(source->dataset);
+        const int64_t shards = rf_source_shards(&source->options, plan->shards);
+        const rf_epoch_size rows = {count, rf_filled_shards(&source->options, shards, count)};
         sampling->sources[i] = epochs_of(planned->input ? rf_input_size(planned->input) : rows);
         sum += sampling->sources[i].size.units;
         link->places[i] = source->place;

@@ -13,6 +13,7 @@ enum {
     AUTO_SHARDS = 16,
     /* A budget's rows must be sorted among many batches, which takes each shard more memory. */
     AUTO_BUDGET_SHARDS = 8,
+    LEAST_SHUFFLED_UNITS = 16, /* In a shard. */
     MOST_SHARDED_SPREAD = 2048,
     MIX_SHARDS_FACTOR = 8, /* A mix's sources together have about so many times the shards. */
     ROTATION_PART = 8,     /* Starting streams within blocks may add this part to the reading. */
@@ -45,6 +46,17 @@ int64_t rf_source_shards(const rf_input_options *options, int64_t shards)
     while (shards % own != 0)
         own--;
     return own;
+}
+
+/* Units move only within their shard, so shards of one or two would leave them nearly in order. */
+int64_t rf_filled_shards(const rf_input_options *options, int64_t shards, int64_t units)
+{
+    if (shards == 0 || options->loader->shuffle == RF_SHUFFLE_NONE)
+        return shards;
+    int64_t filled = rf_clamp(units / LEAST_SHUFFLED_UNITS, 1, shards);
+    while (shards % filled != 0)
+        filled--;
+    return filled;
 }
 
 static int64_t row_bytes(const rf_costs *costs)
@@ -146,6 +158,8 @@ void rf_default_window(rf_input *input)
 {
     const rf_loader_options *options = input->options.loader;
     rf_order_settings *settings = &input->settings;
+    settings->shards =
+        rf_filled_shards(&input->options, settings->shards, rf_order_size(&input->order));
     settings->window_size = rf_default_window_rows(&input->options, input->costs);
     if (settings->shards == 0) {
         settings->spread = options->spread > 0

@@ -9,6 +9,9 @@ int64_t rf_auto_shards(const rf_loader_options *options);
 /* Of the loader's `shards`, which may be 0, those that one source gets. */
 int64_t rf_source_shards(const rf_input_options *options, int64_t shards);
 
+/* Of those, as many as so many units can fill. */
+int64_t rf_filled_shards(const rf_input_options *options, int64_t shards, int64_t units);
+
 int64_t rf_default_window_rows(const rf_input_options *options, const rf_costs *costs);
 /* These two complete an input's settings: before its clusters are found, and after. `load` is how
  * many sequences or budgets its rows come to. */

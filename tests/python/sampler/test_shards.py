@@ -5,6 +5,7 @@ from collections import Counter
 from random import Random
 
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import rowfeed as rf
@@ -134,3 +135,12 @@ def test_many_ranks_without_shards_are_warned_once(tmp_path):
     with pytest.warns(rf.RowfeedWarning, match="about 8 times.*global_batch_size") as caught:
         list(loader), list(loader)
     assert len(caught) == 1
+
+
+@pytest.mark.parametrize("batching", [None, rf.Groups("id")])
+def test_a_dataset_with_few_rows_for_each_shard_is_still_shuffled(batching):
+    ds = rf.Dataset.from_arrow(pa.table({"id": range(20)}))
+    loader = rf.Loader(ds, global_batch_size=4, shuffle=True, batching=batching)
+    firsts = {tuple(sorted(list(loader)[0].id)) for _ in range(40)}
+    assert len(firsts) > 35
+    assert set().union(*firsts) == set(range(20))
