@@ -4,6 +4,8 @@ import json
 import sys
 from pathlib import Path
 
+from throughput import MAIN_JOBS
+
 COLUMNS = 2
 
 
@@ -23,6 +25,7 @@ def main(report_path, picture):
 
     report = json.loads(Path(report_path).read_text())
     epochs = [result for result in report["results"] if ": epoch" in result["what"]]
+    epochs = [result for result in epochs if result["name"] in MAIN_JOBS]
     epochs = [result for result in epochs if "global_batch_size" not in result["what"]]
     rows = -(-len(epochs) // COLUMNS)
     figure = Figure(figsize=(10, 0.5 + 1.3 * rows), layout="constrained")

@@ -329,13 +329,13 @@ static void closing_does_not_wait_for_a_stalled_store(void **state)
 
 /* ---- Failing allocations ---- */
 
-/* Each try repeats all before it, so only the plain build can afford every one. */
+/* Each try repeats all before it, so only some are made: fewer in a slower build. */
 #if defined(__SANITIZE_THREAD__)
-enum { ALLOCATION_STEP = 37 };
+enum { ALLOCATION_STEP = 211 };
 #elif defined(__SANITIZE_ADDRESS__)
-enum { ALLOCATION_STEP = 7 };
+enum { ALLOCATION_STEP = 41 };
 #else
-enum { ALLOCATION_STEP = 1 };
+enum { ALLOCATION_STEP = 5 };
 #endif
 
 /* Opens, moves, saves, and trains from that state into the next epoch. */

@@ -141,6 +141,7 @@ def test_many_ranks_without_shards_are_warned_once(tmp_path):
 def test_a_dataset_with_few_rows_for_each_shard_is_still_shuffled(batching):
     ds = rf.Dataset.from_arrow(pa.table({"id": range(20)}))
     loader = rf.Loader(ds, global_batch_size=4, shuffle=True, batching=batching)
-    firsts = {tuple(sorted(list(loader)[0].id)) for _ in range(40)}
+    epochs = [list(loader) for _ in range(40)]
+    firsts = {tuple(sorted(batches[0].id)) for batches in epochs}
     assert len(firsts) > 35
     assert set().union(*firsts) == set(range(20))
