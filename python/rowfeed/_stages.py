@@ -8,6 +8,7 @@ transform or receiving rows from readers, runs on a `Prefetcher`'s thread, which
 
 from __future__ import annotations
 
+import _thread
 import atexit
 import collections
 import functools
@@ -175,8 +176,17 @@ class Prefetcher:
         # The consumer keeps the time. Short waits keep fresh what its error would say.
         self._poll_seconds = min((timeout or math.inf) / 2, 1.0)
         arguments = weakref.ref(self), self._room, _cuda_device()
-        threading.Thread(target=_run, args=arguments, name="rowfeed-prefetch", daemon=True).start()
+        thread = threading.Thread(target=_run, args=arguments, name="rowfeed-prefetch", daemon=True)
+        # A handler that raises inside `Thread.start` breaks its locks, so it is called elsewhere.
+        _thread.start_new_thread(self._launch, (thread,))
         self._started = True
+
+    def _launch(self, thread: threading.Thread) -> None:
+        try:
+            thread.start()
+        except RuntimeError as error:  # The system has no more threads.
+            self._failure = error
+            self._changed.put(None)
 
     def _is_ready(self) -> bool:
         while not self._changed.empty():
