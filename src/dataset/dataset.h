@@ -25,6 +25,8 @@ typedef struct rf_costs {
 rf_dataset *rf_dataset_retain(const rf_dataset *dataset);
 
 rf_source_kind rf_dataset_source_kind(const rf_dataset *dataset);
+/* Fails unless readers can compute its outputs, which they do a run of rows at a time. */
+rf_status rf_dataset_check_for_readers(const rf_dataset *dataset, rf_error *error);
 const rf_identity *rf_dataset_identity(const rf_dataset *dataset);
 /* Where footers could mislead, the first call reads samples. The dataset keeps the result. */
 rf_status rf_dataset_costs(const rf_dataset *dataset, const rf_costs **costs, rf_error *error);

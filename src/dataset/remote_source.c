@@ -30,6 +30,7 @@ rf_status rf_dataset_outline(const rf_dataset *dataset, rf_bytes *outline, rf_er
     rf_serialize_int(&out, (int64_t)selection->identity.kept_hash);
     rf_serialize_text(&out, selection->identity.table_version);
     rf_serialize_int(&out, (int64_t)source->footers_hash);
+    rf_serialize_int(&out, rf_program_spans_batch(rf_dataset_program(dataset)));
 
     rf_serialize_int(&out, costs->row_bytes);
     rf_serialize_int(&out, costs->output_bytes);
@@ -50,6 +51,15 @@ rf_status rf_dataset_outline(const rf_dataset *dataset, rf_bytes *outline, rf_er
             rf_serialize_int(&out, source->group_files[selection->groups[block]]);
     }
     return rf_serialize_finish(&out, outline, error);
+}
+
+rf_status rf_dataset_check_for_readers(const rf_dataset *dataset, rf_error *error)
+{
+    if (dataset->source->spans_batch || rf_program_spans_batch(rf_dataset_program(dataset)))
+        return rf_fail(error, RF_INVALID,
+                       "pad and mask without a length need a whole batch, which readers "
+                       "do not see. Give them a length, or pad in the loader's transform.");
+    return RF_OK;
 }
 
 static void destroy(rf_source *source)
@@ -140,6 +150,7 @@ static rf_status parse(const rf_bytes *outline, const struct ArrowSchema *schema
     (void)snprintf(source->identity.table_version, sizeof source->identity.table_version, "%s",
                    rf_deserialize_text(&in));
     source->footers_hash = rf_deserialize_hash(&in);
+    source->spans_batch = rf_deserialize_int(&in, 0, 1);
     if (!source->identity.where)
         return rf_out_of_memory(error);
 

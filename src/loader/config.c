@@ -281,7 +281,10 @@ static rf_status check_fits_memory(const rf_link_source *source, bool weighted, 
 static rf_status check_source(const rf_link_source *source, bool weighted, rf_error *error)
 {
     const rf_loader_options *options = source->options.loader;
-    if (source->options.skips && rf_dataset_source_kind(source->dataset) == RF_SOURCE_REMOTE)
+    const bool is_remote = rf_dataset_source_kind(source->dataset) == RF_SOURCE_REMOTE;
+    if (is_remote)
+        RF_TRY(rf_dataset_check_for_readers(source->dataset, error));
+    if (is_remote && source->options.skips)
         return rf_fail(
             error, RF_INVALID,
             "on_error=\"skip\" cannot be used through readers. Open the files directly.");

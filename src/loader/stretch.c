@@ -25,10 +25,8 @@ static rf_status check_stretch(const rf_dataset *dataset, const rf_stretch *stre
         !within(stretch->shard, 0, rf_max(0, stretch->shards - 1)))
         return rf_fail(error, RF_INVALID, "there is no shard %d of %d.", stretch->shard,
                        stretch->shards);
-    if (stretch->packed && rf_program_spans_batch(rf_dataset_program(dataset)))
-        return rf_fail(error, RF_INVALID,
-                       "pad and mask without a length need a whole batch, which readers "
-                       "do not see. Give them a length, or pad in the loader's transform.");
+    if (stretch->packed)
+        RF_TRY(rf_dataset_check_for_readers(dataset, error));
     if (!within(stretch->start, 0, stretch->stop) || stretch->stop > rf_dataset_rows(dataset))
         return rf_fail(error, RF_OUT_OF_RANGE,
                        "positions %" PRId64 " to %" PRId64 " are not within %" PRId64 " rows.",

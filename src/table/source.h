@@ -129,6 +129,7 @@ struct rf_source {
     rf_identity identity;  /* Of all its rows. A copy of a dataset has that dataset's. */
     uint64_t fingerprint;  /* Changes when the data may have: it covers paths and versions. */
     uint64_t footers_hash; /* Tells most rewritten files, yet is the same for copies. Or 0. */
+    bool spans_batch;      /* Of an outline: the readers' program needs a whole batch. */
 };
 
 static inline rf_source *rf_source_retain(const rf_source *source)

@@ -271,7 +271,6 @@ def test_sources_may_differ_in_the_width_of_their_offsets(order, together, colum
         assert sorted(rows, key=repr) == sorted(pa.table(values).to_pylist() * 2, key=repr)
 
 
-@pytest.mark.xfail(reason="An outline does not say so, and so only the first batch is refused.")
 def test_padding_to_the_longest_on_readers_is_refused_when_the_loader_is_made(readers):
     ds = rf.Dataset("0", {"padded": "pad(tokens)"}, readers=readers)
     with pytest.raises(rf.Error, match="readers do not see"):
