@@ -120,7 +120,7 @@ def url(s3: S3, local: Path) -> str:
 
 def test_s3_gives_the_local_rows_and_states(s3: S3, url: str, local: Path) -> None:
     remote, here = rf.Dataset(url, storage_options=s3.options), rf.Dataset(local)
-    assert len(s3.requests) == 2 + 1 + 3  # Two looks for a table, a listing, and the footers.
+    assert len(s3.requests) == 1 + 3  # A listing, and the footers.
     assert remote.files == [f"{url}/day={day}/part 0.parquet" for day in range(3)]
     assert pa.table(remote) == pa.table(here)
     assert batches(pickle.loads(pickle.dumps(remote))) == batches(here)
@@ -150,7 +150,7 @@ def test_a_listing_is_paged_and_a_failed_page_loses_no_file(s3: S3, url: str) ->
     s3.faults = one_key_a_page
     assert len(rf.Dataset(url, storage_options=s3.options)) == 3 * ROWS
     assert not faults
-    assert len(s3.requests) == 2 + 2 + 4 + 3  # Looks for a table, two tries, and the footers.
+    assert len(s3.requests) == 2 + 4 + 3  # Two tries, and the footers.
 
 
 def test_a_signed_http_url_is_read_and_its_signature_hidden(s3: S3, url: str) -> None:

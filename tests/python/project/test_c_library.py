@@ -19,7 +19,8 @@ SIZES = {
     "rf_loader_info": 176, "rf_loader_options": 256, "rf_mix_source": 24, "rf_output": 16,
     "rf_query": 40, "rf_store": 136, "rf_stretch": 120, "rf_table": 24, "rf_work": 24,
     "rf_writer_options": 176, "rf_batching": 128, "rf_batch_members": 48, "rf_chain_link": 72,
-    "rf_location": 16, "rf_write_options": 272,
+    "rf_location": 16, "rf_write_options": 272, "rf_udf_call": 24, "rf_udf_options": 112,
+    "rf_named_udf": 16,
 }  # fmt: skip
 
 
