@@ -25,8 +25,8 @@ int64_t rf_base64_decode(const char *text, size_t length, uint8_t *bytes)
     enum { NO_DIGIT = 64 };
     uint8_t values[256];
     memset(values, NO_DIGIT, sizeof values);
-    for (uint8_t i = 0; i < NO_DIGIT; i++)
-        values[(uint8_t)alphabet[i]] = i;
+    for (int i = 0; i < NO_DIGIT; i++)
+        values[(uint8_t)alphabet[i]] = (uint8_t)i;
     int64_t size = 0;
     uint32_t bits = 0, seen = 0;
     for (size_t i = 0; i < length; i++) {

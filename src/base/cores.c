@@ -126,9 +126,11 @@ static int64_t local_tasks(void)
 {
     static const char *const variables[] = {"OMPI_COMM_WORLD_LOCAL_SIZE", "MPI_LOCALNRANKS",
                                             "SLURM_STEP_TASKS_PER_NODE"};
-    for (size_t i = 0; i < RF_COUNT_OF(variables); i++)
-        if (count_in(variables[i]) > 0)
-            return count_in(variables[i]);
+    for (size_t i = 0; i < RF_COUNT_OF(variables); i++) {
+        const int64_t count = count_in(variables[i]);
+        if (count > 0)
+            return count;
+    }
     return 1;
 }
 

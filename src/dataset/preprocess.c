@@ -88,7 +88,8 @@ static rf_status apply(const char *json, const rf_dataset *dataset, rf_arena *ar
         const int32_t field = rf_field_index_find(&index, preprocessor.fitted[i].name);
         columns[field < 0 ? count++ : (size_t)field] = preprocessor.fitted[i];
     }
-    const rf_scope scope = {dataset->source->schema, dataset->program, .casts_keep_unit = preprocessor.version == 1};
+    const rf_scope scope = {dataset->source->schema, dataset->program,
+                            .casts_keep_unit = preprocessor.version == 1};
     rf_program *program;
     if (rf_program_compile(&scope, columns, count, &program, error) != RF_OK)
         return rf_error_prefix(error, "preprocessor");

@@ -138,7 +138,7 @@ static rf_status copy_link(rf_plan *plan, const rf_link_plan *link, rf_link_plan
 void rf_link_plan_weigh(rf_link_plan *link, const int64_t *weights)
 {
     const size_t count = link->link->source_count;
-    int64_t largest = 0;
+    int64_t largest = 1;
     for (size_t i = 0; i < count; i++)
         largest = rf_max(largest, weights[i]);
     const bool shortens = link->sampling.mixed && link->sampling.epochs.size.shards > 0;

@@ -1,8 +1,8 @@
 #include "reader/delivery.h"
 
-#include <stdlib.h>
-
+#include <assert.h>
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "column/arrow.h"
 #include "reader/narrowing.h"
@@ -98,6 +98,7 @@ rf_status rf_delivery_get(rf_executor *executor, rf_delivery *delivery, int64_t 
         return RF_OK;
     }
     for (const int64_t end = first + count;; array = array->next) {
+        assert(array); /* Only rows that have been received are leased. */
         const int64_t rows = rf_min(end, array->first + array->table.length) - first;
         RF_TRY(rf_column_append(table, &array->table, first - array->first, rows, error));
         if ((first += rows) == end)

@@ -1,5 +1,6 @@
 #include "sampler/position.h"
 
+#include <assert.h>
 #include <string.h>
 
 #include "base/random.h"
@@ -113,6 +114,7 @@ rf_position rf_next_epoch(const rf_sampling *sampling, const rf_position *positi
 /* Two cuts by the same ranks are one if the first left them level. */
 static void add_cut(rf_epochs *epochs, rf_cut cut, bool merges)
 {
+    assert(epochs->cuts); /* It has room for one more. */
     rf_cut *last = epochs->cut_count > 0 ? &epochs->cuts[epochs->cut_count - 1] : NULL;
     if (merges && last && last->ranks == cut.ranks && last->handed % cut.ranks == 0 &&
         last->shared - last->handed == cut.shared)

@@ -108,7 +108,7 @@ void rf_shuffler_free(rf_shuffler *shuffler);
 typedef rf_status (*rf_read_function)(void *context, int32_t column, int64_t first, int64_t count,
                                       rf_column *out, rf_error *error);
 
-rf_status rf_shuffler_prepare(rf_shuffler *shuffler, int64_t chunk, rf_scratch *scratch,
+rf_status rf_shuffler_prepare(rf_shuffler *shuffler, int64_t index, rf_scratch *scratch,
                               rf_error *error);
 /* Adds the bytes that the chunk then holds of a column alone to `*bytes`. */
 rf_status rf_shuffler_put(rf_shuffler *shuffler, int64_t chunk, int32_t group,
@@ -128,7 +128,7 @@ static inline bool rf_shuffler_sorts(const rf_shuffler *shuffler)
            (shuffler->layout->any_partitioned || shuffler->layout->any_by_reference);
 }
 
-rf_status rf_shuffler_sort(rf_shuffler *shuffler, int64_t partition, rf_scratch *scratch,
+rf_status rf_shuffler_sort(rf_shuffler *shuffler, int64_t number, rf_scratch *scratch,
                            rf_error *error);
 
 /* Appends rows of the output to `table`. With `once` they are not asked for again, and are all that

@@ -82,7 +82,7 @@ static void *room(codec *io, const void *items, size_t item_count, size_t size)
 
 static const char *text(codec *io, const char *value)
 {
-    const size_t length = count(io, io->out ? strlen(value) : 0);
+    const size_t length = count(io, io->out && value ? strlen(value) : 0);
     char *made = room(io, value, length, 1);
     if (io->out)
         rf_builder_add(io->out, value, length);

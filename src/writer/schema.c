@@ -60,7 +60,8 @@ static const rf_type *match(matcher *with, const rf_type *schema, const rf_type 
     if (schema->kind == RF_NULL)
         return with->may_fill ? batch : NULL;
     if (schema->field_count == 0 || schema->kind != batch->kind ||
-        schema->field_count != batch->field_count || schema->list_size != batch->list_size || rf_tensors_conflict(schema, batch))
+        schema->field_count != batch->field_count || schema->list_size != batch->list_size ||
+        rf_tensors_conflict(schema, batch))
         return NULL;
     int32_t culprit;
     return match_fields(with, schema, batch, &culprit);

@@ -9,7 +9,7 @@
 
 enum { ROWS = 40 };
 
-/* In place of the system's. The sweeps write thousands of files, and would wait minutes for them. */
+/* In place of the system's. The sweeps write thousands of files, and would wait minutes. */
 int fsync(int descriptor) /* NOLINT(readability-inconsistent-declaration-parameter-name) */
 {
     (void)descriptor;
@@ -192,8 +192,8 @@ static rf_status copy_resuming(const rf_dataset *dataset, const char *folder, in
     assert_ok(rf_iterator_open(options.resume, &iterator, &error));
     rf_batch batches[3];
     int count = 0;
-    while (rf_iterator_fetch(iterator, -1, &batches[count], &error) == RF_OK && ++count < 3)
-        ;
+    while (count < 3 && rf_iterator_fetch(iterator, -1, &batches[count], &error) == RF_OK)
+        count++;
     for (int i = 0; i < count; i++) {
         rf_column table =
             sample_table(sample_type(&arena), batches[i].step % 2 * ROWS / 2, ROWS / 2);
