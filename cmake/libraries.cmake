@@ -27,7 +27,7 @@ endfunction()
 
 # A codec that is left out can be registered at run time.
 if(ROWFEED_CODECS)
-  use_library(SNAPPY snappy-c.h snappy_uncompress snappy)
+  use_library(SNAPPY snappy-c.h snappy_compress snappy)
   use_library(ZSTD zstd.h ZSTD_decompress zstd)
   use_library(LZ4 lz4.h LZ4_decompress_safe lz4)
   use_library(ZLIB zlib.h inflate z)

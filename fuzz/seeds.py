@@ -148,11 +148,20 @@ def footers(files: list[bytes]) -> Iterator[bytes]:
         yield file[-8 - int.from_bytes(file[-8:-4], "little") : -8]
 
 
+def snappy_streams() -> Iterator[bytes]:
+    """Each follows two bytes that say how much of it to take."""
+    for values in range(300), [k % 7 for k in range(900)], [k**0.5 for k in range(200)]:
+        plain = pa.array(values).buffers()[1]
+        yield b"\x01\x00" + pa.compress(plain, "snappy", asbytes=True)
+
+
 if __name__ == "__main__":
     target, folder = sys.argv[1], Path(sys.argv[2])
     seeds = [*from_pyarrow(), *by_hand()]
     if target == "footer":
         seeds += list(footers(seeds))
+    elif target == "snappy":
+        seeds = list(snappy_streams())
     else:
         seeds += [*large_dictionaries(), *long_pages()]
     folder.mkdir(parents=True, exist_ok=True)

@@ -40,7 +40,11 @@ static bool find_codec(const char *name, rf_codec *codec)
 bool rf_codec_is_native(const char *name)
 {
     rf_codec codec;
-    return find_codec(name, &codec) && rf_codec_libraries[codec].decompress;
+    if (!find_codec(name, &codec))
+        return false;
+    /* Snappy is always read, but only its library writes it. */
+    const rf_codec_library *library = &rf_codec_libraries[codec];
+    return codec == RF_CODEC_SNAPPY ? library->compress : library->decompress;
 }
 
 rf_status rf_codec_register(const char *name, rf_codec_function decompress,

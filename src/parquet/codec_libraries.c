@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/math.h"
-#include "parquet/thrift.h"
+#include "parquet/snappy.h"
 
 static rf_status copy_start(const uint8_t *in, size_t in_size, uint8_t *out, size_t *out_size)
 {
@@ -23,89 +23,8 @@ static rf_status copy_whole(const uint8_t *in, size_t in_size, uint8_t *out, siz
 
 /* ---- Snappy ---- */
 
-typedef struct snappy_element {
-    size_t size;
-    size_t distance; /* Back to the bytes that it repeats; 0 for a literal. */
-} snappy_element;
-
-static size_t read_little_endian(rf_thrift *in, int bytes)
-{
-    size_t value = 0;
-    for (int i = 0; i < bytes; i++)
-        value |= (size_t)rf_thrift_byte(in) << 8 * i;
-    return value;
-}
-
-static bool next_snappy_element(rf_thrift *in, snappy_element *element)
-{
-    const size_t tag = rf_thrift_byte(in);
-    const size_t kind = tag & 3;
-    const size_t high = tag >> 2;
-    if (kind == 0) {
-        element->size = 1 + (high < 60 ? high : read_little_endian(in, (int)high - 59));
-        element->distance = 0;
-    } else if (kind == 1) {
-        element->size = 4 + (high & 7);
-        element->distance = (high >> 3) << 8 | rf_thrift_byte(in);
-    } else {
-        element->size = 1 + high;
-        element->distance = read_little_endian(in, kind == 2 ? 2 : 4);
-    }
-    return in->state == RF_THRIFT_OK && (kind == 0 || element->distance > 0);
-}
-
-/* The library cannot stop early, so the few elements that hold a page's levels are followed here.
- */
-static rf_status snappy_start(const uint8_t *in, size_t in_size, uint8_t *out, size_t *out_size)
-{
-    rf_thrift input = rf_thrift_over(in, in_size);
-    (void)rf_thrift_varint(&input);
-    size_t done = 0;
-    snappy_element element;
-    while (done < *out_size && next_snappy_element(&input, &element) && element.distance <= done) {
-        size_t size = element.size < *out_size - done ? element.size : *out_size - done;
-        if (element.distance == 0) {
-            (void)copy_start(input.at, (size_t)(input.end - input.at), out + done, &size);
-            input.at += size;
-        } else {
-            for (size_t i = done; i < done + size; i++)
-                out[i] = out[i - element.distance];
-        }
-        done += size;
-    }
-    *out_size = done;
-    return RF_OK;
-}
-
-/* Literals and copies alternate unforeseeably, so masks choose between them. */
-size_t rf_snappy_measure(const uint8_t *in, size_t in_size, size_t out_size)
-{
-    size_t at = 0, done = 0;
-    while (done < out_size && at < in_size) {
-        const size_t tag = in[at], kind = tag & 3, high = tag >> 2;
-        if ((tag & 0xF3) == 0xF0) { /* A literal whose size follows. */
-            rf_thrift input = rf_thrift_over(in + at + 1, in_size - at - 1);
-            const size_t size = 1 + read_little_endian(&input, (int)high - 59);
-            at += high - 58 + size;
-            done += size;
-            continue;
-        }
-        const size_t literal = -(size_t)(kind == 0), short_copy = -(size_t)(kind == 1);
-        at += (literal & (high + 1)) + kind + 1 + (kind == 3);
-        done += (short_copy & (4 + (high & 7))) | (~short_copy & (high + 1));
-    }
-    return done == out_size && at <= in_size ? at : 0;
-}
-
 #ifdef RF_WITH_SNAPPY
 #include <snappy-c.h>
-
-static rf_status snappy_whole(const uint8_t *in, size_t in_size, uint8_t *out, size_t *out_size)
-{
-    const snappy_status status =
-        snappy_uncompress((const char *)in, in_size, (char *)out, out_size);
-    return status == SNAPPY_OK ? RF_OK : RF_DAMAGED;
-}
 
 static rf_status snappy_pack(const uint8_t *in, size_t in_size, uint8_t *out, size_t *out_size)
 {
@@ -277,9 +196,9 @@ static rf_status lz4_pack(const uint8_t *in, size_t in_size, uint8_t *out, size_
 const rf_codec_library rf_codec_libraries[RF_CODEC_LZ4_RAW + 1] = {
     [RF_CODEC_NONE] = {copy_whole, copy_start, copy_whole},
 #ifdef RF_WITH_SNAPPY
-    [RF_CODEC_SNAPPY] = {snappy_whole, snappy_start, snappy_pack},
+    [RF_CODEC_SNAPPY] = {rf_snappy_decompress, rf_snappy_decompress_start, snappy_pack},
 #else
-    [RF_CODEC_SNAPPY] = {NULL, snappy_start, NULL},
+    [RF_CODEC_SNAPPY] = {rf_snappy_decompress, rf_snappy_decompress_start, NULL},
 #endif
 #ifdef RF_WITH_ZLIB
     [RF_CODEC_GZIP] = {gzip_whole, gzip_whole, gzip_pack},

@@ -20,7 +20,4 @@ typedef struct rf_codec_library {
 /* By codec. RF_CODEC_LZ4 has none of its own: it is a framing of RF_CODEC_LZ4_RAW. */
 extern const rf_codec_library rf_codec_libraries[RF_CODEC_LZ4_RAW + 1];
 
-/* How much of snappy's elements at `in` gives exactly `out_size` bytes; 0 if none ends there. */
-size_t rf_snappy_measure(const uint8_t *in, size_t in_size, size_t out_size);
-
 #endif

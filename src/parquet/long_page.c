@@ -1,8 +1,8 @@
 #include "parquet/long_page.h"
 
 #include "parquet/codec.h"
-#include "parquet/codec_libraries.h"
 #include "parquet/decoder.h"
+#include "parquet/snappy.h"
 
 #define LONG_BYTES (4 * RF_MIB)
 #if defined(RF_TESTING) || defined(FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION)
@@ -11,12 +11,7 @@
 #define LEAST_BYTES LONG_BYTES
 #endif
 
-enum {
-    BLOCK = RF_SNAPPY_BLOCK,
-    PREAMBLE = 3, /* The bytes of a block's size as a varint. */
-    LONGEST_PREAMBLE = 5,
-    MOST_PASSES = 2
-};
+enum { BLOCK = RF_SNAPPY_BLOCK, LONGEST_PREAMBLE = 5, MOST_PASSES = 2 };
 
 static int64_t levels_size(const rf_page_header *header)
 {
@@ -126,11 +121,11 @@ int64_t rf_long_page_next_offset(const rf_long_page *page)
 {
     const int64_t end = page->held.offset + page->held.size;
     if (page->codec == RF_CODEC_SNAPPY)
-        return page->blocks.int64s[rf_min(end / BLOCK, page->known - 1)] - PREAMBLE;
+        return page->blocks.int64s[rf_min(end / BLOCK, page->known - 1)];
     return first_offset(page) + (page->codec == RF_CODEC_ZSTD ? page->zstd.taken : end);
 }
 
-/* Fetches a block with PREAMBLE bytes before it, and finds its stored size: 0 if it does not stand
+/* Fetches a block, and finds its stored size: 0 if it does not stand
  * alone. Its first guess is twice the average, so that data that compresses well is not read far
  * ahead. */
 static rf_status fetch_block(rf_long_page *page, int64_t start, size_t size, rf_slice *fetched,
@@ -140,9 +135,8 @@ static rf_status fetch_block(rf_long_page *page, int64_t start, size_t size, rf_
         rf_min((int64_t)rf_compress_bound(size), rf_page_end(&page->header) - start);
     for (int64_t guess = rf_min(2 * rf_scale(stored_size(page), BLOCK, page->size), most);;
          guess = most) {
-        RF_TRY(
-            rf_page_input_fetch(page->input, start - PREAMBLE, PREAMBLE + guess, fetched, error));
-        const uint8_t *block = fetched->data + PREAMBLE;
+        RF_TRY(rf_page_input_fetch(page->input, start, guess, fetched, error));
+        const uint8_t *block = fetched->data;
         *stored = rf_snappy_measure(block, (size_t)guess, size);
         const bool sees_next = *stored > 0 && (int64_t)*stored + 4 <= guess;
         /* No writer starts a block with zeros, and a hole may have begun in this one. */
@@ -166,18 +160,8 @@ static rf_status pass_block(rf_long_page *page, int64_t block, uint8_t *out, boo
     *alone = stored > 0;
     if (*alone && block + 1 == page->known)
         page->blocks.int64s[page->known++] = start + (int64_t)stored;
-    if (!*alone || !out)
-        return RF_OK;
-
-    /* The library wants the size in front, where the input's window holds other bytes. */
-    uint8_t *in = (uint8_t *)fetched.data, others[PREAMBLE];
-    const uint8_t preamble[PREAMBLE] = {(uint8_t)(size | 128), (uint8_t)(size >> 7 | 128),
-                                        (uint8_t)(size >> 14)};
-    memcpy(others, in, PREAMBLE);
-    memcpy(in, preamble, PREAMBLE);
-    size_t written = size;
-    *alone = rf_decompress_block(RF_CODEC_SNAPPY, in, PREAMBLE + stored, out, &written) == RF_OK;
-    memcpy(in, others, PREAMBLE);
+    if (*alone && out)
+        *alone = rf_snappy_decompress_elements(fetched.data, stored, out, size);
     return RF_OK;
 }
 

@@ -177,7 +177,8 @@ static void codecs_round_trip_and_stop_early(void **unused)
         rf_error error;
         size_t size = rf_compress_bound(SIZE);
         if (!rf_codec_is_native(rf_codec_name(codec))) {
-            assert_int_equal(rf_codec_check(codec, &error), RF_UNSUPPORTED);
+            assert_int_equal(rf_compress(codec, plain, SIZE, packed, &size, &error),
+                             RF_UNSUPPORTED);
             continue;
         }
         assert_int_equal(rf_compress(codec, plain, SIZE, packed, &size, &error), RF_OK);
