@@ -31,6 +31,7 @@ static void forget_location(rf_chunk_reader *reader)
     reader->page.header = reader->ahead = (rf_page_header){0};
     reader->location = (rf_page_location){.offset = reader->chunk.pages.offset};
     reader->rows_seen = reader->row = 0;
+    reader->tail = (rf_page_tail){0};
     reader->loaded = false;
 }
 
@@ -47,14 +48,19 @@ void rf_chunk_reader_trim(rf_chunk_reader *reader)
 {
     drop_dictionary(reader);
     rf_page_free(&reader->page);
+    reader->tail = (rf_page_tail){0};
     reader->loaded = false;
 }
 
 /* The indices into a dictionary that is read in parts do not compress either. */
 void rf_chunk_reader_suspend(rf_chunk_reader *reader)
 {
-    if (reader->parts.own && reader->page.size <= LARGEST_CHEAP_PAGE)
-        rf_chunk_reader_trim(reader);
+    if (reader->parts.own && reader->page.size <= LARGEST_CHEAP_PAGE && !reader->tail.is_aside) {
+        if (!reader->loaded || !rf_page_put_aside(&reader->page, &reader->tail))
+            rf_chunk_reader_trim(reader);
+        reader->loaded = false;
+        reader->parts.reads = 0;
+    }
     rf_long_page *dictionary = long_dictionary(reader);
     if (dictionary)
         rf_long_page_drop_before(dictionary, dictionary->viewed);
@@ -252,6 +258,7 @@ static rf_status load_page(reading *self, rf_page_location location)
         RF_TRY(load_dictionary(self));
     self->blame = location.offset;
     RF_TRY(rf_page_load(page, &self->input, &reader->ahead, self->error));
+    reader->tail = reader->parts.own ? rf_page_tail_find(page, &self->input) : (rf_page_tail){0};
     reader->loaded = true;
     return start_page(self, true);
 }
@@ -370,6 +377,7 @@ static rf_status walk_to(reading *self, int64_t row)
 static rf_status seek(reading *self, int64_t row)
 {
     rf_chunk_reader *reader = self->reader;
+    reader->loaded &= !reader->tail.is_partial;
     if (!reader->loaded || !starts_in_page(reader, row))
         RF_TRY(walk_to(self, row));
     self->blame = reader->location.offset;
@@ -391,6 +399,10 @@ static rf_status read_rows(reading *self, int64_t first, int64_t count, rf_path 
         surround(reader, first + count - 1, &before, &after);
         self->input.read_until =
             rf_min(interpolate(before, after, first + count), claimed_end(&reader->chunk));
+    }
+    if (reader->tail.is_aside && reader->row == first) {
+        RF_TRY(rf_page_take_up(&reader->page, &reader->tail, source, self->error));
+        reader->loaded = true;
     }
     if (!reader->loaded || reader->row != first)
         RF_TRY(seek(self, first));

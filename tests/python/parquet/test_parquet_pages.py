@@ -177,13 +177,14 @@ def test_seeking_in_lists_reads_little_but_their_levels(
 @pytest.mark.parametrize("codec", ["none", "snappy"])
 @pytest.mark.parametrize("dtype", ["int32", "float64"])
 @pytest.mark.parametrize("repeats", [0, 0.001, 0.3])
+@pytest.mark.parametrize("nulls", [0, 0.0002, 0.01])
 def test_large_dictionaries_are_read_in_parts(
-    write: Write, codec: str, dtype: str, repeats: float
+    write: Write, codec: str, dtype: str, repeats: float, nulls: float
 ) -> None:
     rng, rows = np.random.default_rng(0), 90_000
     x = rng.integers(-(2**31), 2**31, rows) if dtype == "int32" else rng.random(rows)
     x = np.where(rng.random(rows) < repeats, x[rng.integers(0, 100, rows)], x).astype(dtype)
-    table = pa.table({"id": np.arange(rows), "x": pa.array(x, mask=rng.random(rows) < 0.01)})
+    table = pa.table({"id": np.arange(rows), "x": pa.array(x, mask=rng.random(rows) < nulls)})
     path = write(
         table,
         compression=codec,
@@ -194,8 +195,29 @@ def test_large_dictionaries_are_read_in_parts(
     assert pa.table(rf.Dataset(path)).equals(table)
     loader = rf.Loader(rf.Dataset(path), 1000, shuffle=True, window=7000, format="arrow")
     assert pa.Table.from_batches(loader).sort_by("id").equals(table)
+    some = rf.Dataset(path, where="id % 1500 < 1000")
+    loader = rf.Loader(some, 1000, shuffle=True, window=7001, format="arrow", epochs=2)
+    kept = table.take(np.flatnonzero(np.arange(rows) % 1500 < 1000).repeat(2))
+    assert pa.Table.from_batches(loader).sort_by("id").equals(kept)
     picked = rng.integers(0, rows, 50)
     assert rf.Dataset(path).take(picked, format="arrow")["x"] == table["x"].chunk(0).take(picked)
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_windows_read_only_the_rest_of_a_page_of_indices(write: Write, version: str) -> None:
+    rng, rows = np.random.default_rng(0), 40_000
+    table = pa.table({f"x{k}": rng.random(rows, np.float32) for k in range(4)})
+    paths = [
+        write(table, f"{k}.parquet", max_rows_per_page=20_000, data_page_version=version)
+        for k in range(4)
+    ]
+    options = {"shards": 4, "spread": 4, "window": 4 * 8192, "format": "arrow"}
+    loader = rf.Loader(rf.Dataset(paths), global_batch_size=1000, shuffle=True, **options)
+    order = [(name, "ascending") for name in table.column_names]
+    assert pa.Table.from_batches(loader).sort_by(order) == pa.concat_tables([table] * 4).sort_by(
+        order
+    )
+    assert loader.stats()["bytes_read"] < 1.5 * sum(path.stat().st_size for path in paths)
 
 
 def test_a_row_group_of_more_than_2_gib(write: Write) -> None:
