@@ -4,7 +4,7 @@
 #include "base/math.h"
 #include "shuffle/shuffler.h"
 
-enum { SCATTERED_ROWS_AT_ONCE = 8192 }; /* Their lines fit the L2 cache. */
+enum { SCATTERED_BYTES_AT_ONCE = 32 << 10 }; /* Of each column. All of them fit the L2 cache. */
 
 static void keep_output(const rf_shuffler *shuffler, uint32_t *positions, int64_t count)
 {
@@ -110,7 +110,8 @@ static rf_status scatter(const putting *job, rf_row_buffer *buffer, rf_column *c
                          rf_error *error)
 {
     const int64_t rows = job->chunk->count;
-    const int64_t step = rf_ceil_div(rows, rf_ceil_div(rows, SCATTERED_ROWS_AT_ONCE));
+    const int64_t bytes = rows * (int64_t)rf_value_width(buffer->layout->format);
+    const int64_t step = rf_ceil_div(rows, rf_ceil_div(bytes, SCATTERED_BYTES_AT_ONCE));
     for (int64_t done = 0; done < rows; done += step) {
         for (int32_t i = 0; i < buffer->layout->count; i++) {
             rf_column_clear(&columns[i]);
