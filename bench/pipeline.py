@@ -4,7 +4,8 @@ import time
 
 import jobs
 import peers
-from measure import Result, call
+import rowfeed as rf
+from measure import Result, call, consume
 from workloads import files_in, repeated, write
 
 STEP_SECONDS = 0.01
@@ -21,6 +22,22 @@ def threads(bench):
     yield Result(
         "CPU time on the consumer's thread", 100 * two["consumer_cpu_s"] / two["cpu_s"], "%"
     )
+
+
+def one_column(bench):
+    folder = write("one-column", bench.data)
+    for words, options in [("in order", {}), ("in one stream", {"shuffle": True, "spread": 1})]:
+        runs = bench.race(
+            one=call(column_epochs, folder, threads=1, **options),
+            two=call(column_epochs, folder, threads=2, **options),
+        )
+        ratio = runs["one"]["wall_s"] / runs["two"]["wall_s"]
+        what = f"one row group of one column, {words}: two threads against one"
+        yield Result(what, ratio, at_least=1.5, runs=runs)
+
+
+def column_epochs(folder, **options):
+    return consume(lambda: rf.Loader(rf.Dataset(folder), 256, epochs=3, **options))
 
 
 def scaling(bench):
@@ -85,4 +102,10 @@ def idle(bench):
     yield Result("CPU used while nothing is consumed", 100 * seconds, "%", at_most=0.1)
 
 
-BENCHMARKS = {"threads": threads, "scaling": scaling, "consumers": consumers, "idle": idle}
+BENCHMARKS = {
+    "threads": threads,
+    "one-column": one_column,
+    "scaling": scaling,
+    "consumers": consumers,
+    "idle": idle,
+}

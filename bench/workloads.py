@@ -126,6 +126,7 @@ WORKLOADS = {
     "blobs": (blobs, 8, 2000, with_pyarrow()),
     "many-columns": (features(9999), 8, 1000, with_pyarrow(row_group_size=250)),
     "one-row-group": (features(30), 1, 12_000_000, with_pyarrow(row_group_size=12_000_000)),
+    "one-column": (sessions, 1, 1_000_000, with_pyarrow(compression="zstd")),
     "repeated-strings": (repeated_strings, 1, 400_000, with_pyarrow(store_schema=False)),
     "sorted-by-length": (
         sorted_by_length, 1, 1_000_000,

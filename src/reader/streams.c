@@ -1,6 +1,13 @@
 #include "reader/streams.h"
 
-enum { RUNS_FOR_EACH_THREAD = 4, LEAST_LOCAL_RUNS = 8, LEAST_STORE_RUNS = 32 };
+enum {
+    RUNS_FOR_EACH_THREAD = 4,
+    LEAST_LOCAL_RUNS = 8,
+    LEAST_STORE_RUNS = 32,
+    SEEK_PART = 8 /* A further read decodes a page again, which may be this part of it. */
+};
+
+#define LEAST_SPLIT_BYTES RF_MIB
 
 static bool is_in_store(const rf_reader *reader)
 {
@@ -16,7 +23,9 @@ rf_status rf_streams_init(rf_streams *streams, rf_reader *reader, rf_error *erro
 {
     const int64_t runs = rf_max(RUNS_FOR_EACH_THREAD * (int64_t)reader->executor->threads,
                                 is_in_store(reader) ? LEAST_STORE_RUNS : LEAST_LOCAL_RUNS);
-    const int64_t count = rf_max(reader->shard.stream_count, runs);
+    const bool is_short_of_streams = reader->shard.stream_count < reader->executor->threads;
+    const int64_t count =
+        rf_max(reader->shard.stream_count + (is_short_of_streams ? runs : 0), runs);
     *streams = (rf_streams){reader, rf_alloc((size_t)count, sizeof(rf_scan_queue)), count,
                             .run_limit = runs};
     return streams->queues ? RF_OK : rf_out_of_memory(error);
@@ -40,6 +49,59 @@ rf_scan_queue *rf_streams_queue_for_run(rf_streams *streams, bool goes_on)
     rf_scan_queue *queue = &streams->queues[streams->next_run];
     streams->next_run = (streams->next_run + !goes_on) % streams->run_limit;
     return queue;
+}
+
+rf_status rf_streams_divide(rf_streams *streams, rf_window *window, int64_t tasks,
+                            rf_division *division, rf_error *error)
+{
+    const rf_reader *reader = streams->reader;
+    const rf_input *input = reader->input;
+    *division = (rf_division){streams, window, .least_units = INT64_MAX};
+    const int64_t shards = rf_ceil_div(input->order.shard_count, input->options.loader->world_size);
+    const int64_t reads = rf_max(1, reader->shard.stream_count);
+    const int64_t ways = rf_ceil_div(reader->executor->threads, tasks * shards * reads);
+    /* In a store a seek costs requests. And which rows are skipped must not depend on threads. */
+    if (ways == 1 || is_in_store(reader) || input->options.skips)
+        return RF_OK;
+    const rf_costs *costs = input->costs;
+    const int64_t least_bytes = rf_max(LEAST_SPLIT_BYTES, SEEK_PART * costs->scan_bytes);
+    const int64_t size = rf_max(rf_ceil_div(window->size, ways * reads),
+                                rf_ceil_div(least_bytes, rf_max(1, costs->row_bytes)));
+    division->least_units = size - size / 4 - 1; /* The shortest that a split gives. */
+    return rf_window_split(window, size, error);
+}
+
+static rf_scan_queue *queue_in_stream(rf_division *division, size_t first, size_t last)
+{
+    const rf_window *window = division->window;
+    const rf_streams *streams = division->streams;
+    const int64_t stream = window->segments[last].stream;
+    const int64_t spare = streams->reader->shard.stream_count + division->spares_used;
+    const bool goes_on =
+        last + 1 < window->segment_count && window->segments[last + 1].stream == stream;
+    const int64_t units = window->segment_starts[last + 1] - window->segment_starts[first];
+    if (goes_on && (units < division->least_units || spare + 1 >= streams->count))
+        return NULL;
+    if (first == 0 || window->segments[first - 1].stream != stream)
+        return &streams->queues[stream];
+    division->spares_used++;
+    return &streams->queues[spare];
+}
+
+/* Without streams, reads have about equal units. */
+rf_scan_queue *rf_division_queue(rf_division *division, size_t first, size_t last)
+{
+    const rf_window *window = division->window;
+    const rf_segment *segment = &window->segments[last];
+    if (segment->stream >= 0)
+        return queue_in_stream(division, first, last);
+    rf_streams *streams = division->streams;
+    const int64_t *starts = window->segment_starts + last, limit = streams->run_limit;
+    if (starts[1] * limit / window->size == starts[0] * limit / window->size)
+        return NULL;
+    const int64_t block_end = streams->reader->input->blocks.starts[segment->block + 1];
+    return rf_streams_queue_for_run(streams, last + 1 == window->segment_count &&
+                                                 segment->first + segment->count < block_end);
 }
 
 static void submit(rf_read_task *read)

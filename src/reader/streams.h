@@ -23,7 +23,7 @@ typedef struct rf_scan_queue {
 
 typedef struct rf_streams {
     rf_reader *reader;
-    rf_scan_queue *queues;
+    rf_scan_queue *queues; /* The streams' own, and then spare ones. */
     int64_t count;
     int64_t run_limit; /* The reads that a window without streams is cut into, at most... */
     int64_t next_run;  /* ...and the queue of the next. */
@@ -36,6 +36,21 @@ void rf_streams_free(rf_streams *streams);
 /* The queue for a run of a window that has no streams. With `goes_on`, the next run is to start
  * where this one stops, and so gets the same scan. */
 rf_scan_queue *rf_streams_queue_for_run(rf_streams *streams, bool goes_on);
+
+/* How one window's segments are divided into reads. */
+typedef struct rf_division {
+    rf_streams *streams;
+    const rf_window *window;
+    int64_t least_units; /* After so many, a stream's read gives way to another. */
+    int64_t spares_used;
+} rf_division;
+
+/* Splits the segments if the threads need more reads than there are streams or blocks. `tasks` is
+ * how many threads one read keeps busy. */
+rf_status rf_streams_divide(rf_streams *streams, rf_window *window, int64_t tasks,
+                            rf_division *division, rf_error *error);
+/* The queue, if the read that began with segment `first` ends with `last`. Ask for each in turn. */
+rf_scan_queue *rf_division_queue(rf_division *division, size_t first, size_t last);
 
 /* Locked. The task runs in its turn, and holds its window until it is finished. */
 void rf_read_enqueue(rf_read_task *read);

@@ -1,8 +1,8 @@
 /* The reader that decodes windows of rows and shuffles them.
  *
- * A window has a read for each stream. In its scan's turn, a read fetches from the store, prepares
- * its chunks, and splits into tasks of a few columns each. When the last read ends, the partitions
- * that leases lie in are sorted. */
+ * A window has a read or more for each stream. In its scan's turn, a read fetches from the store,
+ * prepares its chunks, and splits into tasks of a few columns each. When the last read ends, the
+ * partitions that leases lie in are sorted. */
 #include <string.h>
 
 #include "base/warning.h"
@@ -366,25 +366,8 @@ static void start_read(rf_task *task, int worker)
 
 /* ---- Planning ---- */
 
-/* The queue if a read ends with this segment. Without streams, reads have about equal rows. */
-static rf_scan_queue *queue_after(decoded_window *window, size_t index)
-{
-    const rf_window *order = &window->held.order;
-    const rf_segment *segment = &order->segments[index];
-    rf_streams *streams = &reader_of(window)->streams;
-    const bool is_last = index + 1 == order->segment_count;
-    if (segment->stream >= 0)
-        return is_last || segment[1].stream != segment->stream ? &streams->queues[segment->stream]
-                                                               : NULL;
-    const int64_t *starts = order->segment_starts + index, limit = streams->run_limit;
-    if (starts[1] * limit / order->size == starts[0] * limit / order->size)
-        return NULL;
-    const int64_t block_end = streams->reader->input->blocks.starts[segment->block + 1];
-    return rf_streams_queue_for_run(streams,
-                                    is_last && segment->first + segment->count < block_end);
-}
-
-static rf_status plan_reads(decoded_window *window, int64_t *read_starts, rf_error *error)
+static rf_status plan_reads(decoded_window *window, rf_division *division, int64_t *read_starts,
+                            rf_error *error)
 {
     const rf_window *order = &window->held.order;
     for (size_t first = 0, i = 0; i < order->segment_count; i++) {
@@ -392,7 +375,7 @@ static rf_status plan_reads(decoded_window *window, int64_t *read_starts, rf_err
         window->rows[i] = rf_input_rows(window->held.reader->input, segment->block, segment->first,
                                         segment->count);
         window->rows[i].count *= window->rows[i].block >= 0;
-        rf_scan_queue *queue = queue_after(window, i);
+        rf_scan_queue *queue = rf_division_queue(division, first, i);
         if (!queue)
             continue;
         window->reads[window->read_count++] = (stream_read){
@@ -422,14 +405,17 @@ static rf_status plan_reads(decoded_window *window, int64_t *read_starts, rf_err
 static rf_status plan(rf_held_window *held, rf_error *error)
 {
     decoded_window *window = (decoded_window *)held;
+    window->failed_read = INT64_MAX;
+    rf_division division;
+    RF_TRY(rf_streams_divide(&reader_of(window)->streams, &held->order,
+                             rf_parallel_groups(&reader_of(window)->layout), &division, error));
     const size_t segments = held->order.segment_count;
     const size_t reads = (size_t)rf_min((int64_t)segments, reader_of(window)->streams.count);
-    window->failed_read = INT64_MAX;
     window->rows = rf_alloc(segments, sizeof(rf_rows));
     window->reads = rf_alloc(reads, sizeof(stream_read));
     int64_t *read_starts = rf_alloc(reads + 1, sizeof *read_starts);
     const rf_status status = window->rows && window->reads && read_starts
-                                 ? plan_reads(window, read_starts, error)
+                                 ? plan_reads(window, &division, read_starts, error)
                                  : rf_out_of_memory(error);
     rf_free(read_starts);
     return status;

@@ -270,6 +270,16 @@ static int64_t window_of(const rf_shard *shard, int64_t position)
     return number;
 }
 
+static rf_status find_segment_starts(rf_window *window, rf_error *error)
+{
+    rf_free(window->segment_starts);
+    if (!(window->segment_starts = rf_alloc(window->segment_count + 1, sizeof(int64_t))))
+        return rf_out_of_memory(error);
+    for (size_t i = 0; i < window->segment_count; i++)
+        window->segment_starts[i + 1] = window->segment_starts[i] + window->segments[i].count;
+    return RF_OK;
+}
+
 rf_status rf_shard_window(rf_shard *shard, int64_t epoch, int64_t position, int64_t limit,
                           rf_window *window, rf_error *error)
 {
@@ -299,11 +309,29 @@ rf_status rf_shard_window(rf_shard *shard, int64_t epoch, int64_t position, int6
     }
     if (window->permuted)
         rf_permutation_init(&window->permutation, window->size, key_for(shard, KEY_WINDOW, number));
-    if (!(window->segment_starts = rf_alloc(window->segment_count + 1, sizeof(int64_t))))
+    return find_segment_starts(window, error);
+}
+
+rf_status rf_window_split(rf_window *window, int64_t size, rf_error *error)
+{
+    const size_t most = window->segment_count + (size_t)(window->size / size);
+    rf_segment *pieces = rf_alloc(most, sizeof *pieces);
+    if (!pieces)
         return rf_out_of_memory(error);
-    for (size_t i = 0; i < window->segment_count; i++)
-        window->segment_starts[i + 1] = window->segment_starts[i] + window->segments[i].count;
-    return RF_OK;
+    size_t count = 0;
+    for (size_t i = 0; i < window->segment_count; i++) {
+        rf_segment piece = window->segments[i];
+        const int64_t units = piece.count, ways = rf_max(1, (units + size / 2) / size);
+        for (int64_t k = 0; k < ways; k++, piece.first += piece.count) {
+            piece.count = (units + k) / ways;
+            pieces[count++] = piece;
+        }
+    }
+    rf_free(window->segments);
+    window->segments = pieces;
+    window->segment_count = count;
+    window->segment_capacity = most;
+    return find_segment_starts(window, error);
 }
 
 int64_t rf_window_index(const rf_window *window, int64_t position)

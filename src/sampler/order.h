@@ -63,6 +63,8 @@ typedef struct rf_window {
     uint64_t draw_key;
 } rf_window;
 
+/* Cuts long segments into equal ones of about `size` units. No unit's index changes. */
+rf_status rf_window_split(rf_window *window, int64_t size, rf_error *error);
 int64_t rf_window_index(const rf_window *window, int64_t position);
 void rf_window_units(const rf_window *window, int64_t position, int64_t count, int64_t *units);
 void rf_window_free(rf_window *window);

@@ -61,6 +61,16 @@ rf_status rf_shuffle_layout_init(rf_shuffle_layout *layout, const rf_type *type,
     return RF_OK;
 }
 
+int64_t rf_parallel_groups(const rf_shuffle_layout *layout)
+{
+    int64_t all = 0, largest = 1;
+    for (int32_t i = 0; i < layout->group_count; i++) {
+        all += layout->groups[i].row_bytes;
+        largest = rf_max(largest, layout->groups[i].row_bytes);
+    }
+    return rf_max(1, all / largest);
+}
+
 void rf_shuffle_layout_free(rf_shuffle_layout *layout)
 {
     rf_free(layout->groups);

@@ -46,6 +46,9 @@ static inline int32_t rf_lone_columns(const rf_shuffle_layout *layout)
     return layout->group_count - layout->row_layout_count;
 }
 
+/* How many groups as large as the largest the columns come to: the threads that they keep busy. */
+int64_t rf_parallel_groups(const rf_shuffle_layout *layout);
+
 /* The estimates for each column are borrowed. After a failure the layout may still be freed. */
 rf_status rf_shuffle_layout_init(rf_shuffle_layout *layout, const rf_type *type,
                                  const int64_t *column_bytes, const bool *seems_narrow,
