@@ -81,8 +81,8 @@ def first_batches(folder, method, fraction, count):
 
 
 def start(bench):
-    folder = tokens(bench)
-    large = repeated(folder, 10)
+    folder = repeated(tokens(bench), 3)  # Once would not fill two windows.
+    large = repeated(tokens(bench), 30)
     loader = packed(rf.Dataset(folder))
     len(loader)
     yield Result(
