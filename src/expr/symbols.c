@@ -69,6 +69,10 @@ rf_status rf_symbols_column(const rf_symbols *symbols, const char *name, const r
     }
     rf_error_set(error, RF_NO_COLUMN, "there is no column \"%.200s\".", name);
     rf_nearest_suggest(&nearest, error);
+    if (strcmp(name, "None") == 0)
+        rf_error_append(error, " To test for a missing value, write \"is null\".");
+    if (strchr(name, '('))
+        rf_error_append(error, " To compute a column, give a dict of names and expressions.");
     return RF_NO_COLUMN;
 }
 

@@ -18,12 +18,15 @@ enum {
     MIX_SHARDS_FACTOR = 8, /* A mix's sources together have about so many times the shards. */
     ROTATION_PART = 8,     /* Starting streams within blocks may add this part to the reading. */
 
+    SPLIT_PART = 8, /* A further read of a block decodes a page again: this part of it. */
+
     LEAST_CLUSTER_UNITS = 16,
     LEAST_FITTED_UNITS = 128, /* Best fit needs many rows to choose from. */
     MOST_CLUSTER_UNITS = 512
 };
 
 #define LEAST_SHARD_WINDOW RF_MIB
+#define LEAST_SPLIT_BYTES RF_MIB
 #define GROUP_CLUSTER_BYTES (256 * RF_KIB)
 
 static int64_t base_shards(const rf_loader_options *options)
@@ -102,6 +105,15 @@ int64_t rf_input_budget(const rf_input *input)
     const int64_t bytes = rf_decoded_unit_bytes(input, (double)rf_order_size(&input->order)) *
                           input->settings.window_size;
     return rf_max(bytes, share_of(&input->options, RF_LEAST_BUDGET));
+}
+
+/* In a store a seek costs requests. And which rows are skipped must not depend on threads. */
+int64_t rf_least_split(const rf_input *input)
+{
+    if (rf_dataset_source_kind(input->dataset) == RF_SOURCE_STORE || input->options.skips)
+        return INT64_MAX;
+    const rf_costs *costs = input->costs;
+    return rf_ceil_div(rf_max(LEAST_SPLIT_BYTES, SPLIT_PART * costs->scan_bytes), row_bytes(costs));
 }
 
 void rf_default_cluster_size(rf_input *input, double load)

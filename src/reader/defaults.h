@@ -22,5 +22,7 @@ void rf_default_window(rf_input *input);
 int64_t rf_input_budget(const rf_input *input);
 /* The bytes that one of so many units takes once it is decoded. */
 int64_t rf_decoded_unit_bytes(const rf_input *input, double units);
+/* The fewest rows of a block that are worth a read of their own; INT64_MAX if none may be split. */
+int64_t rf_least_split(const rf_input *input);
 
 #endif

@@ -26,7 +26,7 @@ static const rf_reader_kind *choose_kind(const rf_input *input)
                                                                    : &rf_window_reader;
 }
 
-/* Short runs stay in cache, but there must be enough columns or blocks in one for every thread. */
+/* Short runs stay in cache, but there must be enough columns or reads in one for every thread. */
 static int64_t choose_run_size(const rf_reader *reader)
 {
     const rf_input *input = reader->input;
@@ -42,8 +42,10 @@ static int64_t choose_run_size(const rf_reader *reader)
     int64_t size =
         (is_far ? RF_LEAST_BUDGET : rf_max(RUN_BYTES / order->shard_count, LEAST_RUN_BYTES)) /
         bytes;
+    const bool splits = reader->kind == &rf_window_reader;
     if (blocks > 1)
-        size = rf_max(size, blocks * rf_ceil_div(rf_order_size(order), order->block_count));
+        size = rf_max(size, blocks * rf_min(rf_ceil_div(rf_order_size(order), order->block_count),
+                                            splits ? rf_least_split(input) : INT64_MAX));
     const int64_t most = rf_input_budget(input) / order->shard_count / bytes;
     return rf_clamp(rf_min(size, most), 1, RF_MAX_WINDOW_ROWS);
 }

@@ -1,13 +1,8 @@
 #include "reader/streams.h"
 
-enum {
-    RUNS_FOR_EACH_THREAD = 4,
-    LEAST_LOCAL_RUNS = 8,
-    LEAST_STORE_RUNS = 32,
-    SEEK_PART = 8 /* A further read decodes a page again, which may be this part of it. */
-};
+#include "reader/defaults.h"
 
-#define LEAST_SPLIT_BYTES RF_MIB
+enum { RUNS_FOR_EACH_THREAD = 4, LEAST_LOCAL_RUNS = 8, LEAST_STORE_RUNS = 32 };
 
 static bool is_in_store(const rf_reader *reader)
 {
@@ -60,13 +55,9 @@ rf_status rf_streams_divide(rf_streams *streams, rf_window *window, int64_t task
     const int64_t shards = rf_ceil_div(input->order.shard_count, input->options.loader->world_size);
     const int64_t reads = rf_max(1, reader->shard.stream_count);
     const int64_t ways = rf_ceil_div(reader->executor->threads, tasks * shards * reads);
-    /* In a store a seek costs requests. And which rows are skipped must not depend on threads. */
-    if (ways == 1 || is_in_store(reader) || input->options.skips)
+    if (ways == 1 || rf_least_split(input) == INT64_MAX)
         return RF_OK;
-    const rf_costs *costs = input->costs;
-    const int64_t least_bytes = rf_max(LEAST_SPLIT_BYTES, SEEK_PART * costs->scan_bytes);
-    const int64_t size = rf_max(rf_ceil_div(window->size, ways * reads),
-                                rf_ceil_div(least_bytes, rf_max(1, costs->row_bytes)));
+    const int64_t size = rf_max(rf_ceil_div(window->size, ways * reads), rf_least_split(input));
     division->least_units = size - size / 4 - 1; /* The shortest that a split gives. */
     return rf_window_split(window, size, error);
 }

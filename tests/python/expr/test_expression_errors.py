@@ -40,6 +40,8 @@ def path(write):
         ("city = x'f'", 8, "pairs of hexadecimal digits"),
         ("1 + aeg", 5, 'no column "aeg". Did you mean "age"?'),
         ("1 + zzz", 5, 'no column "zzz". The nearest is "'),
+        ("age == None", 8, 'write "is null"'),
+        ('"log(age)"', 1, "give a dict of names and expressions"),
         ('city = "Graz"', 8, "a string takes single ones"),
         ("user.nam", 1, 'no field "nam". Did you mean "name"?'),
         ("fillnull(age, 0)", 1, 'no function "fillnull". Did you mean "fill_null"?'),
