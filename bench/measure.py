@@ -25,8 +25,13 @@ class Bench:
     other_build: Path | None = None  # A folder with another commit's `rowfeed` package.
 
     def race(self, **contenders):
-        """Runs each `call` in turn, `repeat` times over, and gives the medians of its figures."""
-        rounds = [{name: run() for name, run in contenders.items()} for _ in range(self.repeat)]
+        """Runs each `call` in turn, `repeat` times over, and gives the medians of its figures.
+
+        Each round starts with another, since a run may gain from memory that the last one freed.
+        """
+        turns = list(contenders.items())
+        starts = [k % len(turns) for k in range(self.repeat)]
+        rounds = [{name: run() for name, run in turns[k:] + turns[:k]} for k in starts]
         return {
             name: {key: statistics.median(r[name][key] for r in rounds) for key in figures}
             for name, figures in rounds[0].items()
