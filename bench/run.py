@@ -1,7 +1,7 @@
 """Runs benchmarks, prints each figure beside its target, and fails if one is missed.
 
 Contenders take turns, each run in a fresh process, and medians count. Values are compared before
-they are timed. The data takes about 8 GB, and is written on first use.
+they are timed. The data takes about 30 GB, and is written on first use.
 
 A benchmark is a generator of `Result`s. Any module in this folder offers some by name: in
 `BENCHMARKS`, which run by default, or in `ON_REQUEST`.
