@@ -112,8 +112,12 @@ int64_t rf_least_split(const rf_input *input)
 {
     if (rf_dataset_source_kind(input->dataset) == RF_SOURCE_STORE || input->options.skips)
         return INT64_MAX;
+#ifdef RF_TESTING
+    return 7; /* So that the sanitizers' small data is split too. */
+#else
     const rf_costs *costs = input->costs;
     return rf_ceil_div(rf_max(LEAST_SPLIT_BYTES, SPLIT_PART * costs->scan_bytes), row_bytes(costs));
+#endif
 }
 
 void rf_default_cluster_size(rf_input *input, double load)

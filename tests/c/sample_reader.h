@@ -57,7 +57,7 @@ static inline void open_sample_reader(sample_reader *self, rf_shuffle shuffle,
                                       rf_order_settings settings, int64_t shard)
 {
     rf_error error;
-    *self = (sample_reader){.options.shuffle = shuffle};
+    *self = (sample_reader){.options = {.shuffle = shuffle, .world_size = 1}};
     one_array rows = {sample_type(&self->arena), false};
     struct ArrowArrayStream stream = {give_schema, give_array, NULL, release_one_array, &rows};
     assert_ok(rf_dataset_from_arrow(&stream, &self->dataset, &error));
