@@ -31,8 +31,8 @@ static int64_t stored_size(const rf_long_page *page)
 /* A codec's stand-in would be called too often. */
 static bool can_be_cut(rf_codec codec)
 {
-    return codec == RF_CODEC_NONE || ((codec == RF_CODEC_SNAPPY || codec == RF_CODEC_ZSTD) &&
-                                      rf_codec_is_native(rf_codec_name(codec)));
+    return codec == RF_CODEC_NONE || codec == RF_CODEC_SNAPPY ||
+           (codec == RF_CODEC_ZSTD && rf_codec_is_native("zstd"));
 }
 
 /* Orders depend on this, so it is the same in every build. */
