@@ -13,6 +13,7 @@ enum {
     HUGE_PAGES = (2 << 20) / RF_HEAP_PAGE,
     REGION_PAGES = (64 << 20) / RF_HEAP_PAGE,
     MAX_REGIONS = 1 << 16,
+    SIZES = 64,
     IDLE_PAGES = REGION_PAGES /* Freed with no holder, before memory goes back to the system. */
 };
 
@@ -21,7 +22,7 @@ typedef struct rf_region {
     size_t pages;
     _Atomic size_t longest; /* No free run is longer. Written under `lock`. */
     pthread_mutex_t lock;   /* Guards what follows. */
-    size_t lowest;          /* No page before this one is free. */
+    size_t lowest[SIZES];   /* No run of i + 1 free pages starts before page `lowest[i]`. */
     uint64_t used[];
 } rf_region;
 
@@ -64,6 +65,17 @@ static size_t find_page(const rf_region *region, size_t page, size_t end, bool u
     return page < end ? page : end;
 }
 
+/* Where the free pages that end at `page` begin. */
+static size_t start_of_free(const rf_region *region, size_t page)
+{
+    for (; page > 0; page = (page - 1) / 64 * 64) {
+        const uint64_t bits = region->used[(page - 1) / 64] << (63 - (page - 1) % 64);
+        if (bits)
+            return page - (size_t)__builtin_clzll(bits);
+    }
+    return 0;
+}
+
 static void flip_pages(rf_region *region, size_t page, size_t count)
 {
     while (count > 0) {
@@ -75,22 +87,37 @@ static void flip_pages(rf_region *region, size_t page, size_t count)
     }
 }
 
+/* A bound for each size spares the search the many holes that are too small for it. */
 static bool take_from(rf_region *region, size_t pages, rf_run *run)
 {
-    size_t longest = 0;
-    size_t page = region->lowest = find_page(region, region->lowest, region->pages, false);
+    size_t *lowest = &region->lowest[(pages < SIZES ? pages : SIZES) - 1];
+    size_t page = find_page(region, *lowest, region->pages, false);
     while (page + pages <= region->pages) {
         const size_t end = find_page(region, page, page + pages, true);
-        if (end == page + pages) {
-            flip_pages(region, page, pages);
-            *run = (rf_run){region, page, pages};
-            return true;
-        }
-        longest = end - page > longest ? end - page : longest;
+        if (end == page + pages)
+            break;
         page = find_page(region, end, region->pages, false);
     }
-    region->longest = region->pages - page > longest ? region->pages - page : longest;
-    return false;
+    if (pages <= SIZES)
+        *lowest = page;
+    if (page + pages > region->pages) {
+        region->longest = pages - 1;
+        return false;
+    }
+    flip_pages(region, page, pages);
+    *run = (rf_run){region, page, pages};
+    return true;
+}
+
+static void give_back(rf_region *region, size_t page, size_t count)
+{
+    flip_pages(region, page, count);
+    const size_t start = start_of_free(region, page);
+    const size_t length = find_page(region, page + count, region->pages, true) - start;
+    for (size_t i = 0; i < length && i < SIZES; i++)
+        region->lowest[i] = start < region->lowest[i] ? start : region->lowest[i];
+    if (length > region->longest)
+        atomic_store_explicit(&region->longest, length, memory_order_relaxed);
 }
 
 /* Regions are never unmapped, so that they can be searched without a common lock. */
@@ -186,9 +213,7 @@ void rf_heap_cut(rf_run *run, size_t pages)
     const size_t first = run->first + pages, count = run->count - pages;
     run->count = pages;
     pthread_mutex_lock(&region->lock);
-    flip_pages(region, first, count);
-    region->lowest = first < region->lowest ? first : region->lowest;
-    atomic_store_explicit(&region->longest, region->pages, memory_order_relaxed);
+    give_back(region, first, count);
     pthread_mutex_unlock(&region->lock);
     if (holders == 0 && atomic_fetch_add(&freed_while_idle, count) + count > IDLE_PAGES)
         release_free_pages();
