@@ -329,13 +329,13 @@ static void closing_does_not_wait_for_a_stalled_store(void **state)
 
 /* ---- Failing allocations ---- */
 
-/* Each try repeats all before it, so only some are made: fewer in a slower build. */
+/* Each try repeats all before it, so only the plain build can afford every one. */
 #if defined(__SANITIZE_THREAD__)
-enum { ALLOCATION_STEP = 211 };
+enum { ALLOCATION_STEP = 37 };
 #elif defined(__SANITIZE_ADDRESS__)
-enum { ALLOCATION_STEP = 41 };
+enum { ALLOCATION_STEP = 7 };
 #else
-enum { ALLOCATION_STEP = 5 };
+enum { ALLOCATION_STEP = 1 };
 #endif
 
 /* Opens, moves, saves, and trains from that state into the next epoch. */
