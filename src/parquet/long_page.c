@@ -125,9 +125,8 @@ int64_t rf_long_page_next_offset(const rf_long_page *page)
     return first_offset(page) + (page->codec == RF_CODEC_ZSTD ? page->zstd.taken : end);
 }
 
-/* Fetches a block, and finds its stored size: 0 if it does not stand
- * alone. Its first guess is twice the average, so that data that compresses well is not read far
- * ahead. */
+/* Fetches a block, and finds its stored size: 0 if it does not stand alone. Its first guess is
+ * twice the average, so that data that compresses well is not read far ahead. */
 static rf_status fetch_block(rf_long_page *page, int64_t start, size_t size, rf_slice *fetched,
                              size_t *stored, rf_error *error)
 {

@@ -160,12 +160,13 @@ rf_status rf_snappy_decompress_start(const uint8_t *in, size_t in_size, uint8_t 
     return RF_OK;
 }
 
+/* Masks choose between literals and copies, for the same reason as `tag_meaning` does. */
 size_t rf_snappy_measure(const uint8_t *in, size_t in_size, size_t out_size)
 {
     size_t at = 0, done = 0;
     while (done < out_size && at < in_size) {
         const size_t tag = in[at], kind = tag & 3, high = tag >> 2;
-        if ((tag & 0xF3) == LONG_LITERAL << 2) {
+        if ((tag & 0xF3) == LONG_LITERAL << 2) { /* Any literal whose size follows. */
             const size_t bytes = number_bytes(tag);
             if (bytes >= in_size - at)
                 return 0;
@@ -174,10 +175,10 @@ size_t rf_snappy_measure(const uint8_t *in, size_t in_size, size_t out_size)
             done += size;
             continue;
         }
-        const size_t literal = -(size_t)(kind == LITERAL),
-                     short_copy = -(size_t)(kind == NEAR_COPY);
+        const size_t literal = -(size_t)(kind == LITERAL);
+        const size_t near_copy = -(size_t)(kind == NEAR_COPY);
         at += (literal & (high + 1)) + kind + 1 + (kind == FAR_COPY);
-        done += (short_copy & (4 + (high & 7))) | (~short_copy & (high + 1));
+        done += (near_copy & (4 + (high & 7))) | (~near_copy & (high + 1));
     }
     return done == out_size && at <= in_size ? at : 0;
 }

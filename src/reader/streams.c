@@ -55,9 +55,10 @@ rf_status rf_streams_divide(rf_streams *streams, rf_window *window, int64_t task
     const int64_t shards = rf_ceil_div(input->order.shard_count, input->options.loader->world_size);
     const int64_t reads = rf_max(1, reader->shard.stream_count);
     const int64_t ways = rf_ceil_div(reader->executor->threads, tasks * shards * reads);
-    if (ways == 1 || rf_least_split(input) == INT64_MAX)
+    const int64_t least_split = rf_least_split(input);
+    if (ways == 1 || least_split == INT64_MAX)
         return RF_OK;
-    const int64_t size = rf_max(rf_ceil_div(window->size, ways * reads), rf_least_split(input));
+    const int64_t size = rf_max(rf_ceil_div(window->size, ways * reads), least_split);
     division->least_units = size - size / 4 - 1; /* The shortest that a split gives. */
     return rf_window_split(window, size, error);
 }
